@@ -1,0 +1,41 @@
+"""Checks of plain arguments. Each returns the value, or raises an error that names it."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+
+
+def integer(name: str, value: object, low: int, high: int) -> int:
+    """A whole number from `low` to `high`, both included."""
+    if isinstance(value, bool) or not isinstance(value, (int, Integral)):
+        raise TypeError(f"{name}: expected a whole number, got {value!r}.")
+    whole = value if isinstance(value, int) else int(value)
+    if not low <= whole <= high:
+        raise ValueError(f"{name}: {whole} is out of range. Use a value from {low} to {high}.")
+    return whole
+
+
+def number(name: str, value: object, above: float = -math.inf, most: float = math.inf) -> float:
+    """A finite number greater than `above` and at most `most`."""
+    if isinstance(value, bool) or not isinstance(value, (float, int, Real)):
+        raise TypeError(f"{name}: expected a number, got {value!r}.")
+    real = float(value)
+    if not (above < real <= most and real < math.inf):
+        wanted = f" above {above:g}" if above > -math.inf else ""
+        wanted += f", at most {most:g}" if most < math.inf else ""
+        raise ValueError(f"{name}: {value} is out of range. Use a finite number{wanted}.")
+    return real
+
+
+def choice(name: str, value: object, options: Collection[str]) -> str:
+    """One of a few names."""
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{name}: {value!r} is not known. Use one of {', '.join(options)}.")
+    return value
+
+
+def flag(name: str, value: object) -> bool:
+    """True or false, and nothing that merely converts to one."""
+    if not isinstance(value, bool):
+        raise TypeError(f"{name}: expected true or false, got {value!r}.")
+    return value

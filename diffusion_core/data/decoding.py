@@ -1,0 +1,135 @@
+"""Decodes image files to the pixels that a viewer shows, at their full depth."""
+
+import math
+from dataclasses import replace
+from typing import IO
+
+import numpy as np
+import torch
+from PIL import ExifTags, Image, TiffImagePlugin, UnidentifiedImageError
+
+from ..extras import import_extra
+from . import colour
+from .picture import Array, Picture
+from .reading import Reading
+
+MAX_PIXELS = 170_000_000
+EXTENSIONS = frozenset(
+    {
+        "jpg",
+        "jpeg",
+        "jpe",
+        "jfif",
+        "png",
+        "webp",
+        "tif",
+        "tiff",
+        "bmp",
+        "gif",
+        "avif",
+        "heic",
+        "heif",
+    }
+)
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF")
+_HEIF_BRANDS = (b"heic", b"heix", b"hevc", b"heim", b"heis", b"mif1", b"msf1")
+# A JPEG is decoded at no less than this many times the size wanted. At 2, photos fall below
+# 45 dB PSNR of a full decode.
+_OVERSAMPLING = 3
+
+
+def open_image(file: IO[bytes]) -> Image.Image:
+    """Read the header only. The content decides the format, whatever the name says."""
+    try:
+        return Image.open(file, formats=_FORMATS)
+    except Image.DecompressionBombError as error:
+        raise _too_large() from error
+    except UnidentifiedImageError:
+        file.seek(0)
+        head = file.read(12)
+    if head[4:8] != b"ftyp" or head[8:] not in _HEIF_BRANDS:
+        raise ValueError("is damaged, or not an image" if head else "is empty")
+    import_extra("pillow_heif", "heic", "Reading HEIC").register_heif_opener()
+    return Image.open(file, formats=["HEIF"])
+
+
+def decode(file: IO[bytes], reading: Reading, size: int | None) -> Picture:
+    """A file's first frame. `size` is the largest that will be asked of it."""
+    image = open_image(file)
+    width, height = image.size
+    if width * height > MAX_PIXELS:
+        raise _too_large()
+    if image.format == "PNG" and image.mode != "I;16" and ";16" in str(image.tile[0].args):
+        return from_pillow(image, reading, _deep_colour(file))
+    drafted = image.draft(None, (size * _OVERSAMPLING,) * 2) if size else None
+    picture = from_pillow(image, reading)
+    if drafted is None:
+        return picture
+    return replace(picture, reduction=round(width / drafted[1][2]), original=(height, width))
+
+
+def from_pillow(image: Image.Image, reading: Reading, deep: Array | None = None) -> Picture:
+    """`deep` is the image's 16-bit values, where Pillow would keep only 8."""
+    image.load()
+    profile = None if reading.ignore_profiles else image.info.get("icc_profile")
+    if deep is not None or image.mode.startswith(("I", "F")):
+        values, highest = _deep_values(
+            image, np.atleast_3d(image) if deep is None else deep, reading
+        )
+    else:
+        if image.mode == "CMYK" and profile and (found := colour.transform(profile, "CMYK")):
+            flat, profile = found.apply(image), None
+        else:
+            flat = _flattened(image)
+        values, highest = np.atleast_3d(np.array(flat)), 255
+    low, high = reading.value_range or (0, highest)
+    converts = (
+        isinstance(profile, bytes) and reading.value_range is None and highest in (255, 65535)
+    )
+    return Picture(
+        values,
+        (low, high),
+        orientation=image.getexif().get(ExifTags.Base.Orientation, 1),
+        to_srgb=colour.converter(profile, values.shape[2]) if converts else None,
+    )
+
+
+def _flattened(image: Image.Image) -> Image.Image:
+    """Mode L or RGB, laid over white."""
+    mode = "L" if image.mode in ("1", "L", "LA", "La") else "RGB"
+    if not image.has_transparency_data:
+        return image if image.mode == mode else image.convert(mode)
+    layer = image.convert(mode + "A")
+    white = Image.new(mode, image.size, "white")
+    white.paste(layer, mask=layer)
+    return white
+
+
+def _deep_values(image: Image.Image, stored: Array, reading: Reading) -> tuple[Array, int]:
+    if stored.dtype.str[1:] != "u2" and reading.value_range is None:
+        raise ValueError(
+            f"holds {stored.dtype} values, from {stored.min():g} to {stored.max():g}, whose range "
+            "is not known. Set value_range=[lowest,highest]"
+        )
+    values, highest = stored.astype(np.float32), 65535
+    if isinstance(image, TiffImagePlugin.TiffImageFile) and image.mode.startswith("I;16"):
+        highest = 2 ** math.prod(image.tag_v2[TiffImagePlugin.BITSPERSAMPLE]) - 1
+        if image.tag_v2.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION) == 0:  # White is zero.
+            values = highest - values
+    if values.shape[2] in (2, 4):
+        values = highest + (values[..., :-1] - highest) * (values[..., -1:] / highest)
+    elif "transparency" in image.info:
+        values[(stored == image.info["transparency"]).all(2)] = highest
+    return values, highest
+
+
+def _deep_colour(file: IO[bytes]) -> Array:
+    from torchvision.io import decode_png
+
+    file.seek(0)
+    decoded: torch.Tensor = decode_png(torch.frombuffer(bytearray(file.read()), dtype=torch.uint8))
+    return decoded.permute(1, 2, 0).numpy()
+
+
+def _too_large() -> ValueError:
+    return ValueError(f"is over the limit of {MAX_PIXELS // 10**6} megapixels")

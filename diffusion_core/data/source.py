@@ -1,0 +1,227 @@
+"""The one interface to data: a source lists raw entries, and this module streams them as batches."""
+
+import io
+import itertools
+import random
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from hashlib import file_digest
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from ..arguments import integer
+from .arrays import from_array
+from .decoding import decode, from_pillow
+from .log import ReadLog, sha256
+from .picture import MAX_SIZE, Array, Picture
+from .reading import Reading
+
+DEFAULT_SIZE = 64
+Raw = Path | bytes | Image.Image | Array | Exception
+
+
+class Entry(NamedTuple):
+    """An image before decoding. An exception stands for one that could not be fetched."""
+
+    position: int
+    name: str
+    raw: Raw
+
+
+class Batch(NamedTuple):
+    """`images` is float32 [B, C, H, W]. Pixels lie in [-1, 1]."""
+
+    images: Tensor
+    indices: list[int]
+    names: list[str]
+
+
+class _Loaded(NamedTuple):
+    position: int
+    name: str
+    images: list[Array]
+    digest: str
+    side: int
+    is_grey: bool
+
+
+class Source(ABC):
+    """Images in a stable order."""
+
+    def __init__(self, description: str, reading: Reading, size: int | None = DEFAULT_SIZE) -> None:
+        self.description, self.reading = description, reading
+        self.size = size  # Used when none is asked for. None keeps each image's shape.
+        self.log = ReadLog()
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def entries(self, indices: Sequence[int] | None) -> Iterator[Entry]:
+        """Every entry, or those at these rising indices."""
+
+    def index_of(self, name: str) -> int:
+        raise ValueError(f"{self.description} has no names. Choose {name!r} by its index.")
+
+    def first(self, count: int) -> Sequence[int]:
+        """The first `count` indices, or all if there are fewer."""
+        return range(min(count, len(self)))
+
+    def sample(self, count: int, seed: int) -> list[int]:
+        """`count` indices drawn without replacement, or all if there are fewer, in drawn order."""
+        generator, total = random.Random(seed), len(self)
+        # Python promises the same stream from `random()` alone. This is a sparse Fisher-Yates.
+        moved: dict[int, int] = {}
+        for i in range(min(count, total)):
+            j = i + int(generator.random() * (total - i))
+            moved[i], moved[j] = moved.get(j, j), moved.get(i, i)
+        return [moved[i] for i in range(min(count, total))]
+
+    @property
+    def holds_pixels(self) -> bool:
+        """False for latents and other arrays that have no fixed range."""
+        return self.reading.scale is None
+
+    def batches(
+        self, size: int | None = None, batch_size: int = 32, indices: Iterable[int] | None = None
+    ) -> Iterator[Batch]:
+        """Stream all images, or those at `indices`, in the source's order."""
+        return (batch for (batch,) in self.at_sizes([size], batch_size, indices))
+
+    def at_sizes(
+        self,
+        sizes: Sequence[int | None],
+        batch_size: int = 32,
+        indices: Iterable[int] | None = None,
+    ) -> Iterator[list[Batch]]:
+        """Like `batches`, with a batch for each size from one decoding."""
+        sizes = [self.size if s is None else integer("image_size", s, 1, MAX_SIZE) for s in sizes]
+        integer("batch_size", batch_size, 1, 2**31)
+        wanted = (
+            None if indices is None else sorted({integer("index", i, 0, 2**62) for i in indices})
+        )
+        loaded = self._stream(self.entries(wanted), sizes, batch_size)
+        while group := list(itertools.islice(loaded, batch_size)):
+            positions, names = [one.position for one in group], [one.name for one in group]
+            stacks = (np.stack([one.images[k] for one in group]) for k in range(len(sizes)))
+            yield [Batch(torch.from_numpy(stack), positions, names) for stack in stacks]
+
+    def take(
+        self,
+        count: int,
+        size: int | None = None,
+        which: str | Sequence[int | str] = "first",
+        seed: int = 0,
+    ) -> Batch:
+        """The "first" `count` readable images, a "random" sample, or a list of indices and names."""
+        if isinstance(which, str) and which not in ("first", "random"):
+            which = [which]
+        found: dict[int, tuple[Tensor, str]] = {}
+        tried: set[int] = set()
+        while True:
+            if isinstance(which, str):
+                more = count + len(tried) - len(found)
+                order = self.first(more) if which == "first" else self.sample(more, seed)
+            else:
+                order = [self.index_of(one) if isinstance(one, str) else one for one in which]
+            fresh = [index for index in order if index not in tried]
+            if not fresh:
+                break
+            tried.update(fresh)
+            for images, indices, names in self.batches(size, len(fresh), fresh):
+                found.update(zip(indices, zip(images, names, strict=True), strict=True))
+        kept = [index for index in order if index in found]
+        if not kept:
+            causes = "".join(
+                f" {name}: {cause}" for name, cause in list(self.log.skipped.items())[:3]
+            )
+            raise ValueError(f"{self.description}: no image could be read.{causes}")
+        return Batch(torch.stack([found[i][0] for i in kept]), kept, [found[i][1] for i in kept])
+
+    def _stream(
+        self, entries: Iterator[Entry], sizes: Sequence[int | None], ahead: int
+    ) -> Iterator[_Loaded]:
+        """Decode on torch's number of threads, a bounded way ahead, and keep the log."""
+        threads, shape = torch.get_num_threads(), None
+        pending: deque[tuple[str, Future[_Loaded]]] = deque()
+        pool = ThreadPoolExecutor(threads)
+        try:
+            while True:
+                for entry in itertools.islice(entries, max(ahead, 2 * threads) - len(pending)):
+                    pending.append((entry.name, pool.submit(_load, entry, self.reading, sizes)))
+                if not pending:
+                    return
+                name, future = pending.popleft()
+                try:
+                    loaded = future.result()
+                    shape = shape or loaded.images[0].shape
+                    if loaded.images[0].shape != shape:
+                        raise ValueError(
+                            f"has shape {list(loaded.images[0].shape)}, but the first image has "
+                            f"{list(shape)}. If only the sizes differ, set image_size"
+                        )
+                except (ImportError, MemoryError):
+                    raise
+                except Exception as error:  # A damaged file can make a decoder raise anything.
+                    self._unreadable(name, error)
+                else:
+                    self._record(loaded, sizes)
+                    yield loaded
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _unreadable(self, name: str, error: Exception) -> None:
+        cause = str(error).rstrip(".") or type(error).__name__
+        if not self.reading.skip_unreadable:
+            raise ValueError(
+                f"{name} in {self.description}: {cause}. To go on without such images, set "
+                "skip_unreadable (dataset.skip_unreadable=true)."
+            ) from error
+        self.log.skipped[name] = cause
+
+    def _record(self, loaded: _Loaded, sizes: Sequence[int | None]) -> None:
+        self.log.add(loaded.name, loaded.digest)
+        self.log.all_grey &= loaded.is_grey
+        for size in sizes:
+            if size and loaded.side < self.log.enlarged.get(size, (size, ""))[0]:
+                self.log.enlarged[size] = loaded.side, loaded.name
+
+
+def _load(entry: Entry, reading: Reading, sizes: Sequence[int | None]) -> _Loaded:
+    picture, digest = _picture(
+        entry.raw, reading, None if None in sizes else max(filter(None, sizes))
+    )
+    if picture.values.dtype.kind == "f" and not np.isfinite(picture.values).all():
+        raise ValueError("holds NaN or infinity")
+    channels = None if isinstance(entry.raw, np.ndarray) else reading.channels or 3
+    images = [picture.render(size, channels) for size in sizes]
+    is_grey = picture.values.shape[2] == 1
+    return _Loaded(entry.position, entry.name, images, digest, min(picture.shape), is_grey)
+
+
+def _picture(raw: Raw, reading: Reading, size: int | None) -> tuple[Picture, str]:
+    if isinstance(raw, Exception):
+        raise raw
+    if isinstance(raw, (Path, bytes)):
+        with raw.open("rb") if isinstance(raw, Path) else io.BytesIO(raw) as file:
+            picture = decode(file, reading, size)
+            file.seek(0)
+            return picture, file_digest(file, "sha256").hexdigest()
+    picture = (
+        from_pillow(raw, reading) if isinstance(raw, Image.Image) else from_array(raw, reading)
+    )
+    return picture, sha256(picture.values.tobytes())
+
+
+def checked(indices: Sequence[int] | None, total: int) -> Sequence[int]:
+    """The indices that `entries` was given, for a source of known length."""
+    if indices:
+        integer("index", indices[-1], 0, total - 1)
+    return range(total) if indices is None else indices

@@ -1,0 +1,145 @@
+"""Draws and mixes noise with the device's kernel, or with torch where a kernel cannot serve.
+
+`scales` holds rows of (a, sigma): one row, or one for each image.
+"""
+
+import functools
+import os
+import shutil
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+
+import torch
+from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
+
+from .address import Address
+
+FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
+_CPU = torch.device("cpu")
+
+
+@functools.cache
+def kernels(device: torch.device) -> ModuleType | None:
+    """The module whose kernels serve this device, imported when first needed."""
+    if device.type == "cpu":
+        return import_module(".cpu", __package__)
+    if device.type == "cuda" and find_spec("triton"):
+        # Triton builds its launcher with a C compiler, which slim containers lack.
+        compiler = os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")
+        if compiler and torch.cuda.get_device_capability(device) >= (8, 0):
+            return import_module(".cuda", __package__)
+    return None
+
+
+def draw(shape: Sequence[int], where: Address, device: torch.device, dtype: torch.dtype) -> Tensor:
+    """The noise at an address."""
+    if not _tracing():
+        return _draw(shape, where, device, dtype)
+    if where.seed is None and device.type != "cpu":
+        return torch.randn(shape, device=device, dtype=dtype)  # A compiler fuses its own draw.
+    # A compiler may merge or repeat pure operators, so the random part stays outside ours.
+    seed = torch.randint(2**62, (), device=_CPU) if where.seed is None else None
+    step, steps = (0, where.step) if isinstance(where.step, Tensor) else (where.step, None)
+    noise: Tensor = torch.ops.diffusion_core.draw(
+        shape, where.seed or 0, seed, where.first_index, step, steps, where.purpose, device, dtype
+    )
+    return noise
+
+
+def mix(x: Tensor, scales: Tensor, noise: Tensor | Address, kept: Tensor | None = None) -> Tensor:
+    """a x + sigma noise. Noise that is drawn here is also written to `kept`, if given."""
+    where, given = (noise, None) if isinstance(noise, Address) else (None, noise)
+    fits = given is None or (given.dtype == x.dtype and _is_plain(given))
+    module = kernels(x.device) if fits and _is_plain(x) else None
+    if module is None:
+        if isinstance(noise, Address):
+            noise = draw(x.shape, noise, x.device, scales.dtype)
+            if kept is not None:
+                kept.copy_(noise)
+        a, sigma = scales.view(-1, 2, *[1] * (x.ndim - 1)).unbind(1)
+        return torch.addcmul(a * x, sigma, noise).to(x.dtype)
+    if given is not None and x.stride() == given.stride() and _is_channels_last(x):
+        out = torch.empty_like(x)  # Each image is still one block, and its order does not matter.
+        module.mix(x, scales, given, None, out)
+        return out
+    out = torch.empty_like(x, memory_format=torch.contiguous_format)
+    module.mix(x.contiguous(), scales, kept if given is None else given.contiguous(), where, out)
+    return out.contiguous(memory_format=torch.channels_last) if _is_channels_last(x) else out
+
+
+def chain(x: Tensor, scales: Tensor, timesteps: Sequence[int], where: Address) -> Tensor:
+    """The frames at `timesteps` of x <- a_t x + sigma_t noise_t, with row t - 1 of `scales`."""
+    stops = sorted((t, frame) for frame, t in enumerate(timesteps))
+    module = kernels(x.device) if _is_plain(x) else None
+    if module is not None and stops:
+        out = x.new_empty((len(stops), *x.shape))
+        table = torch.tensor(stops, device=_CPU).to(x.device, non_blocking=True)
+        module.chain(x.contiguous(), scales, table, where, out)
+        return out
+    frames, state, reached = {}, x.to(scales.dtype), 0
+    for stop, _ in stops:
+        for t in range(reached + 1, stop + 1):
+            state = mix(state, scales[t - 1 : t], where._replace(step=t))
+        frames[stop], reached = state.to(x.dtype), stop
+    return torch.stack([frames[t] for t in timesteps]) if stops else x.new_empty((0, *x.shape))
+
+
+def is_differentiated(x: Tensor) -> bool:
+    """Whether autograd follows x, backward or forward."""
+    return (x.requires_grad and torch.is_grad_enabled()) or unpack_dual(x).tangent is not None
+
+
+def _draw(shape: Sequence[int], where: Address, device: torch.device, dtype: torch.dtype) -> Tensor:
+    module = kernels(device)
+    if module is not None:
+        out = torch.empty(shape, device=device, dtype=dtype)
+        if out.numel():
+            module.mix(None, None, out, where, out)
+        return out
+    if where.seed is None or device.type == "meta":
+        return torch.randn(shape, device=device, dtype=dtype)
+    if isinstance(where.step, Tensor):
+        where = where._replace(step=where.step.cpu())
+    return _draw(shape, where, _CPU, dtype).to(device, non_blocking=device.type == "cuda")
+
+
+def _tracing() -> bool:
+    """Whether torch must see each operation: under `torch.compile` or a `torch.func` transform."""
+    return torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active()
+
+
+def _is_plain(x: Tensor) -> bool:
+    """Whether a kernel may read this tensor's memory behind torch's back."""
+    return not (
+        _tracing()
+        or type(x) is not Tensor
+        or is_differentiated(x)
+        or x.is_neg()
+        or torch._C._is_tracing()
+        or not x.numel()
+    )
+
+
+def _is_channels_last(x: Tensor) -> bool:
+    return not x.is_contiguous() and x.is_contiguous(memory_format=torch.channels_last)
+
+
+def _draw_operator(
+    shape: list[int], seed: int, seed_at: Tensor | None, first_index: int, step: int,
+    steps: Tensor | None, purpose: int, device: torch.device, dtype: torch.dtype,
+) -> Tensor:  # fmt: skip
+    key = seed if seed_at is None else int(seed_at)
+    where = Address(key, first_index, step if steps is None else steps.contiguous(), purpose)
+    return _draw(shape, where, device, dtype)
+
+
+# `torch.library.custom_op` would import the whole compiler on its first call.
+_NAME = "diffusion_core::draw"
+torch.library.define(_NAME, torch.library.infer_schema(_draw_operator, mutates_args=()))
+torch.library.impl(_NAME, "default", _draw_operator)
+torch.library.register_fake(
+    _NAME, lambda shape, *rest: torch.empty(shape, device=rest[-2], dtype=rest[-1])
+)

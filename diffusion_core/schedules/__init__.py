@@ -1,0 +1,26 @@
+"""Noise schedules: the Schedule type, the named families, and schedules read from files."""
+
+from .betas_file import from_file
+from .diffusers_import import from_diffusers
+from .families import (
+    FAMILIES,
+    constant,
+    cosine,
+    flow,
+    geometric,
+    karras,
+    laplace,
+    linear,
+    log_snr_linear,
+    scaled_linear,
+    sigmoid,
+    sigmoid_beta,
+    vp_sde,
+)
+from .schedule import EXPLODING, FLOW, MAX_STEPS, PRESERVING, Schedule
+
+__all__ = [
+    "EXPLODING", "FAMILIES", "FLOW", "MAX_STEPS", "PRESERVING", "Schedule", "constant", "cosine",
+    "flow", "from_diffusers", "from_file", "geometric", "karras", "laplace", "linear",
+    "log_snr_linear", "scaled_linear", "sigmoid", "sigmoid_beta", "vp_sde",
+]  # fmt: skip
