@@ -1,0 +1,2 @@
+# Eight photographs that come with the package.
+_target_: diffusion_core.data.builtin

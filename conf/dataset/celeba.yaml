@@ -1,0 +1,6 @@
+# CelebA, through torchvision. path is the folder that it calls root.
+_target_: diffusion_core.data.torchvision_dataset
+name: CelebA
+path: data
+split: train
+download: false

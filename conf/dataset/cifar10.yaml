@@ -1,0 +1,6 @@
+# CIFAR10, through torchvision. path is the folder that it calls root.
+_target_: diffusion_core.data.torchvision_dataset
+name: CIFAR10
+path: data
+split: train
+download: false

@@ -1,0 +1,6 @@
+# FashionMNIST, through torchvision. path is the folder that it calls root.
+_target_: diffusion_core.data.torchvision_dataset
+name: FashionMNIST
+path: data
+split: train
+download: false

@@ -1,0 +1,4 @@
+# CogVideoX.
+defaults: [scaled_linear, _self_]
+preset_shift: -1.0986122886681098 # -ln 3
+zero_terminal_snr: true

@@ -1,0 +1,1 @@
+"""The harness: experiments that turn inputs into result records, and the command that runs them."""

@@ -1,0 +1,41 @@
+"""Puts an exception into words for the person who ran the command."""
+
+import difflib
+import re
+from dataclasses import fields
+
+import yaml
+from hydra.errors import HydraException, InstantiationException, OverrideParseException
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+
+from .schema import Config
+
+_EXPECTED = (ValueError, TypeError, OSError, ImportError, HydraException, OmegaConfBaseException)
+
+
+def explain(error: BaseException) -> str:
+    text, cause = str(error).strip(), error.__cause__
+    if isinstance(error, MissingMandatoryValue):
+        return f"{error.full_key} is required here. Add {error.full_key}=... to the command."
+    if isinstance(error, OmegaConfBaseException):
+        return f"{error.full_key or 'config'}: {text.splitlines()[0].rstrip('.')}."
+    if isinstance(error, OverrideParseException):
+        return f"Cannot read {error.override!r}. Write key=value, or 'key=[a,b]' for a list."
+    if isinstance(error, (yaml.YAMLError, UnicodeDecodeError)):
+        return f"A config file is not valid YAML in UTF-8: {text}"
+    if isinstance(error, InstantiationException) and cause:
+        return f"{text.splitlines()[0]} {cause}"
+    if unknown := re.match(r"Could not override '([^']+)'\.\s+To append to your config", text):
+        near = difflib.get_close_matches(
+            unknown[1], [field.name for field in fields(Config)], 1, 0.75
+        )
+        hint = f" Did you mean {near[0]}?" if near else ""
+        return (
+            f"{unknown[1]} is not a key of the chosen schedule, dataset and experiments.{hint} "
+            "Add --help to the command to list their keys."
+        )
+    if isinstance(error, HydraException):
+        if "Error merging" in text and (cause := cause or error.__context__):
+            return f"{text.removeprefix('Error merging override ')}: {str(cause).splitlines()[0]}"
+        return text.partition("Config search path:")[0].strip()
+    return text if isinstance(error, _EXPECTED) else f"{type(error).__name__}: {text}"

@@ -1,0 +1,1 @@
+"""Writers. Each knows the record types, and no experiment."""

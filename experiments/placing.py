@@ -1,0 +1,105 @@
+"""Where runs and a sweep's jobs go, and the guard that keeps them out of a used folder."""
+
+import os
+import re
+import secrets
+import time
+from pathlib import Path
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.experimental.callback import Callback
+from omegaconf import DictConfig, OmegaConf
+
+from .redaction import hide_overrides
+
+SWEEP_CONFIG = "multirun.yaml"
+_MAX_VALUE, _MAX_NAME = 32, 100
+_claimed_sweeps: list[Path] = []
+
+
+def hydra_settings() -> dict[str, Any]:
+    """The `hydra` keys that place the output. The id keeps apart runs of the same second."""
+    OmegaConf.register_new_resolver("job_folder", _job_folder, replace=True)
+    stem = f"outputs/{time.strftime('%Y-%m-%d_%H-%M-%S')}_{secrets.token_hex(3)}"
+    return {"run": {"dir": stem}, "sweep": {"dir": f"{stem}_sweep", "subdir": "${job_folder:}"}}
+
+
+def varied(hydra: Any) -> dict[str, Any]:
+    """What sets this job apart from the others in its sweep."""
+    keys = {
+        *hydra.callbacks.guard.swept,
+        *(key.lstrip("+") for key in hydra.sweeper.get("params") or ()),
+    }
+    parsed = OverridesParser.create().parse_overrides(hide_overrides(raw_overrides(hydra)))
+    values = {one.key_or_group: one.value() for one in parsed if one.key_or_group in keys}
+    return {
+        key: value if isinstance(value, (int, float)) else _text(value)
+        for key, value in values.items()
+    }
+
+
+def raw_overrides(hydra: Any) -> list[str]:
+    """The job's overrides as they were typed, with no interpolation resolved."""
+    return [str(one) for one in OmegaConf.to_container(hydra.overrides.task) or ()]
+
+
+def require_unused(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise FileExistsError(
+            f"{folder} is already in use, and was left as it is. Name a new or empty folder."
+        )
+
+
+def take_sweep() -> Path | None:
+    """The folder of the sweep that this process started, if it did."""
+    return _claimed_sweeps.pop() if _claimed_sweeps else None
+
+
+class Guard(Callback):
+    """Runs before Hydra writes anything. Hydra swallows a callback's errors, but not an exit.
+
+    Its arguments are for the jobs, which read them from their config in whichever process.
+    """
+
+    def __init__(self, program: list[str], swept: list[str]) -> None:
+        pass
+
+    def on_run_start(self, config: DictConfig, **_: Any) -> None:
+        try:
+            require_unused(Path(str(config.hydra.run.dir)))
+        except OSError as error:
+            raise SystemExit(f"Error: {error}") from None
+
+    def on_multirun_start(self, config: DictConfig, **_: Any) -> None:
+        folder = Path(str(config.hydra.sweep.dir)).absolute()
+        try:
+            require_unused(folder)
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / SWEEP_CONFIG).touch(exist_ok=False)
+        except OSError as error:
+            raise SystemExit(f"Error: {error}") from None
+        _claimed_sweeps.append(folder)
+        if __package__ == "experiments":  # A bare clone, which a cluster's jobs must find too.
+            paths = [str(Path(__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
+            os.environ["PYTHONPATH"] = os.pathsep.join(paths)
+
+
+def _job_folder(*, _root_: DictConfig) -> str:
+    """The job's number, which keeps the name unique, and then what differs."""
+    parts = []
+    for key, value in varied(_root_.hydra).items():
+        plain = re.sub(r"[^\w.+-]+", "_", str(value)).strip("_.")
+        parts.append(f"{key}={plain[-_MAX_VALUE:]}")
+    name = ",".join(parts).replace("/", ".").encode()[:_MAX_NAME].decode(errors="ignore")
+    return f"{_root_.hydra.job.num}_{name}".rstrip("_.")
+
+
+def _text(value: Any) -> str:
+    return (
+        f"[{','.join(map(_text, value))}]"
+        if isinstance(value, list)
+        else "null"
+        if value is None
+        else str(value)
+    )
