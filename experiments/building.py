@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from importlib import import_module
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -26,6 +25,7 @@ from . import overview
 from .errors import explain
 from .inputs import Inputs
 from .records import Sections
+from .schema import CONF
 
 OWN_TARGETS: dict[str, Callable[..., Any]] = {
     f"{module.__name__}.{name}": getattr(module, name)
@@ -37,7 +37,6 @@ OWN_TARGETS: dict[str, Callable[..., Any]] = {
 }
 _TRANSFORMS = ("preset_shift", "log_snr_shift", "zero_terminal_snr", "respace", "spacing")
 _READING = [field.name for field in fields(Reading)]
-_EXPERIMENTS = Path(__file__).parents[1] / "conf" / "experiment"
 
 
 @dataclass(frozen=True)
@@ -95,7 +94,7 @@ def plan(settings: Mapping[str, Any]) -> Plan:
 
 
 def experiment_module(name: str) -> ModuleType:
-    known = sorted(file.stem for file in _EXPERIMENTS.glob("*.yaml"))
+    known = sorted(file.stem for file in CONF.glob("experiment/*.yaml"))
     return import_module(f".{choice('experiment', name, known)}", __package__)
 
 

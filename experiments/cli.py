@@ -3,7 +3,6 @@
 import gc
 import os
 import sys
-from pathlib import Path
 
 import hydra
 from hydra.core.config_store import ConfigStore
@@ -11,10 +10,10 @@ from omegaconf import DictConfig
 
 from . import command_line, placing
 from .errors import explain
-from .schema import Config
+from .schema import CONF, Config
 
 
-@hydra.main(str(Path(__file__).parents[1] / "conf"), "config", version_base="1.3")
+@hydra.main(str(CONF), "config", version_base="1.3")
 def task(config: DictConfig) -> None:
     # The collector finds nothing to free while torch is imported, and takes a fifth of the time.
     gc.disable()
@@ -45,7 +44,7 @@ def _run() -> None:
     sys.argv[1:] = command_line.prepared(typed)
     guard = {
         "_target_": f"{placing.__name__}.Guard",
-        "program": program,
+        "program": [*program, *command_line.config_flags(typed)],
         "swept": command_line.swept_keys(sys.argv[1:]),
     }
     store = ConfigStore.instance()

@@ -1,5 +1,6 @@
 """Prepares arguments for Hydra, whose grammar rejects paths as people type them."""
 
+import argparse
 import os
 import re
 import sys
@@ -15,6 +16,22 @@ _PATH_KEY = re.compile(r"\+{0,2}(reproduce|[\w.]+[._](path|dir|root|folder))")
 def program() -> list[str]:
     """How this program was started."""
     return ["python", sys.argv[0]] if sys.argv[0].endswith(".py") else [Path(sys.argv[0]).name]
+
+
+def config_flags(arguments: Sequence[str]) -> list[str]:
+    """The flags that say where the config is, which a repeat of the command would need."""
+    parser = argparse.ArgumentParser(add_help=False)
+    for name in ("dir", "path", "name"):
+        parser.add_argument(f"--config-{name}", f"-c{name[0]}", dest=name)
+    found = vars(parser.parse_known_args([a for a in arguments if a not in ("-c", "--cfg")])[0])
+    return [part for name, value in found.items() if value for part in (f"--config-{name}", value)]
+
+
+def as_typed(override: str) -> str:
+    """The override without the quotes that `prepared` would add again."""
+    key, _, value = override.partition("=")
+    bare = f"{key}={value[1:-1]}"
+    return bare if prepared([bare, "-m"])[0] == override else override
 
 
 def prepared(arguments: Sequence[str]) -> list[str]:

@@ -152,6 +152,11 @@ def _caveats(inputs: Inputs, spectra: list[Spectrum], assessed: Assessed) -> Ite
             "The default reference is for pixels, so latents get no shift. To get one, set "
             "experiment.diagnose.reference_level to the level of data that this schedule suits."
         )
+    else:
+        notes.append(
+            "A shift is for a schedule that was tuned on 64 px photos, or on your reference. Do "
+            "not apply it to one that is already shifted for this size."
+        )
     if (rms := float(spectra[0].examples.square().mean().sqrt())) > 2:
         notes.append(
             f"The values have a root mean square of {rms:.2g}, well outside [-1, 1]. If your "

@@ -97,8 +97,8 @@ def _what_is_left(inputs: Inputs, spectrum: Spectrum, image: Tensor, display: Di
 
 def _leak(inputs: Inputs, spectrum: Spectrum, display: Display) -> Grid:
     extremes = spectrum.extremes.to(inputs.device)
-    # Blurred unit noise has this deviation, and the view spans six of them each way.
-    reach = 6 * (_BLUR_CUTOFF + 1) / math.sqrt(math.prod(extremes.shape[2:]))
+    # The view spans 2.5 deviations of blurred unit noise each way.
+    reach = 2.5 * (_BLUR_CUTOFF + 1) / math.sqrt(math.prod(extremes.shape[2:]))
     columns = [display.pixels(extremes)]
     for schedule in inputs.compared.values():
         diffuser, last = ForwardDiffuser(schedule=schedule), schedule.num_steps

@@ -29,7 +29,7 @@ def _ending(inputs: Inputs) -> str:
     schedule = inputs.schedule
     snr, crossing = float(schedule.snr[-1]), summary(schedule)["first_t_below_snr_1"]
     middle = f"from t = {crossing}" if crossing else "at no step"
-    end = f"alpha_bar is {float(schedule.alpha_bar[-1]):.3g} and the SNR {readable(snr)}"
+    end = f"alpha_bar is {readable(float(schedule.alpha_bar[-1]), 3)} and the SNR {readable(snr)}"
     if snr > _VISIBLE_SNR:
         verdict = "the image is not destroyed. Use more steps or more noise"
     elif snr > _TRACE_SNR:

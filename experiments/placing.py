@@ -11,6 +11,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf
 
+from .command_line import as_typed, prepared
 from .redaction import hide_overrides
 
 SWEEP_CONFIG = "multirun.yaml"
@@ -31,7 +32,9 @@ def varied(hydra: Any) -> dict[str, Any]:
         *hydra.callbacks.guard.swept,
         *(key.lstrip("+") for key in hydra.sweeper.get("params") or ()),
     }
-    parsed = OverridesParser.create().parse_overrides(hide_overrides(raw_overrides(hydra)))
+    parsed = OverridesParser.create().parse_overrides(
+        prepared(hide_overrides(raw_overrides(hydra)))
+    )
     values = {one.key_or_group: one.value() for one in parsed if one.key_or_group in keys}
     return {
         key: value if isinstance(value, (int, float)) else _text(value)
@@ -41,7 +44,7 @@ def varied(hydra: Any) -> dict[str, Any]:
 
 def raw_overrides(hydra: Any) -> list[str]:
     """The job's overrides as they were typed, with no interpolation resolved."""
-    return [str(one) for one in OmegaConf.to_container(hydra.overrides.task) or ()]
+    return [as_typed(str(one)) for one in OmegaConf.to_container(hydra.overrides.task) or ()]
 
 
 def require_unused(folder: Path) -> None:

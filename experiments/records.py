@@ -67,6 +67,7 @@ class Table(Captioned):
     rows: Sequence[Mapping[str, Cell]]
     lead: bool = False
     saved: bool = False
+    digits: int = 4
 
 
 @dataclass(frozen=True)
@@ -151,10 +152,10 @@ def spread(count: int, most: int) -> list[int]:
     return [int(i) for i in np.linspace(0, count - 1, min(count, most)).round()]
 
 
-def readable(value: Cell) -> str:
-    """A value as a person wants it: four significant digits, and words for the rest."""
+def readable(value: Cell, digits: int = 4) -> str:
+    """A value as a person wants it: a few significant digits, and words for the rest."""
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
-        return f"{value + 0:.4g}".replace("e-0", "e-").replace("e+0", "e")
+        return f"{value + 0:.{digits}g}".replace("e-0", "e-").replace("e+0", "e")
     return "-" if value is None else str(value)

@@ -1,9 +1,12 @@
 """The config's top-level keys and their types. `conf/config.yaml` gives their defaults."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from omegaconf import MISSING
+
+CONF = Path(__file__).parents[1] / "conf"
 
 
 @dataclass

@@ -6,17 +6,21 @@ from dataclasses import fields
 from typing import Any
 
 import hydra
-from hydra.errors import MissingConfigException
+from hydra.core.global_hydra import GlobalHydra
 from omegaconf import DictConfig, OmegaConf
 
-from diffusion_core.arguments import integer
+from diffusion_core.arguments import choice, integer
 
 from .building import experiment_module, uses
 from .inputs import MAX_COMPARED
-from .records import readable
-from .schema import Config
+from .redaction import hide_overrides
+from .schema import CONF, Config
 
 Settings = dict[str, Any]
+_SHARED_KEYS = (
+    "respace",
+    "spacing",
+)  # They change what t means, so all that are compared take them.
 _PER_USE_KEYS = {"timesteps": "marginal, markov, compare and diagnose", "sizes": "diagnose"}
 
 
@@ -35,30 +39,27 @@ def from_config(config: DictConfig, hydra_config: Any) -> Settings:
             settings[name]["path"] = os.path.abspath(os.path.expanduser(path))
 
     name, own = hydra_config.runtime.choices.get("schedule") or "schedule", settings["schedule"]
-    option = functools.partial(_option, hydra_config.job.config_name)
-    original = plain(option(name), resolve=False)
-    changes = [
-        f"{key}={str(value).lower() if isinstance(value, bool) else readable(value)}"
-        for key, value in plain(config.schedule, resolve=False).items()
-        if value != original.get(key) and key not in ("path", "respace", "spacing", "column")
-    ]
-    settings["label"] = f"{name} ({', '.join(changes)})" if changes else name
     integer("against, its length", len(settings["against"]), 0, MAX_COMPARED)
-    settings["against_schedules"] = {}
+    options = _options(tuple(dict.fromkeys([*settings["against"], name])))
+    original = plain(options[name], resolve=False)
+    changes = [
+        f"{key}={str(value).lower() if isinstance(value, bool) else value}"
+        for key, value in plain(config.schedule, resolve=False).items()
+        if value != original.get(key) and key not in ("path", "column", *_SHARED_KEYS)
+    ]
+    settings["label"] = f"{name} ({', '.join(hide_overrides(changes))})" if changes else name
+    against: Settings = {}
     for other in settings["against"]:
-        if OmegaConf.missing_keys(found := option(other)):
-            if other != name:
-                raise ValueError(
-                    f"against: {other} needs a path. Run it as schedule={other} instead."
-                )
-        elif other != settings["label"]:
-            # Respacing changes what t means, so it applies to all that are compared.
-            settings["against_schedules"][other] = plain(found) | {
-                key: own[key] for key in ("respace", "spacing")
-            }
-        else:
-            settings["against_schedules"][other] = None  # The run's own, in its place.
-    return settings
+        if other == settings["label"]:
+            against[other] = None  # The run's own, in its place.
+        elif not OmegaConf.missing_keys(options[other]):
+            in_context = OmegaConf.create(
+                {**plain(config, resolve=False), "schedule": options[other]}
+            )
+            against[other] = plain(in_context.schedule) | {key: own[key] for key in _SHARED_KEYS}
+        elif other != name:
+            raise ValueError(f"against: {other} needs a path. Run it as schedule={other} instead.")
+    return settings | {"against_schedules": against}
 
 
 def _is_local(options: Settings, path: str) -> bool:
@@ -67,16 +68,16 @@ def _is_local(options: Settings, path: str) -> bool:
 
 
 @functools.cache
-def _option(config_name: str, name: str) -> DictConfig:
-    try:
-        # Hydra's own groups take most of a composition's time, and are not needed here.
-        option: DictConfig = hydra.compose(
-            config_name, [f"schedule={name}", "~dataset", "experiment=[]"]
-        ).schedule
-    except MissingConfigException as error:
-        known = ", ".join(error.options or ())
-        raise ValueError(f"against: there is no schedule {name!r}. Use any of {known}.") from None
-    return option
+def _options(names: tuple[str, ...]) -> dict[str, Any]:
+    """These options of the schedule group as their files have them, from one composition."""
+    known = GlobalHydra.instance().config_loader().get_group_options("schedule")
+    for name in names:
+        choice("against", name, [*known, name] if "/" in name else known)
+    composed = hydra.compose(overrides=[f"+schedule@n{i}={name}" for i, name in enumerate(names)])
+    common = OmegaConf.load(CONF / "config.yaml").schedule
+    return {
+        name: OmegaConf.merge(common, composed.get(f"n{i}", {})) for i, name in enumerate(names)
+    }
 
 
 def _check_keys(settings: Settings) -> None:

@@ -122,4 +122,4 @@ def _curves(jobs: list[Job]) -> Plot:
 def _strip(job: Job) -> tuple[str, Any, list[str]]:
     name, labels = next(iter(job.results["grids"].items()))
     with np.load(job.folder / "images.npz") as grids:
-        return job.label, grids[name][:1].copy(), labels["columns"]
+        return job.label.replace("=", " = "), grids[name][:1].copy(), labels["columns"]

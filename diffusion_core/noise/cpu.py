@@ -9,17 +9,27 @@ import ctypes
 import functools
 from typing import Any
 
-import numpy as np
 import torch
-from numpy import float32, int64, uint32, uint64
+from numpy import float32, int64, uint32
 from torch import Tensor
 
 from .address import Address, fresh_seed
-from .native import STORAGE, claim, entry_point, inlined, narrow, pointer, widen
-from .philox import box_muller, philox
+from .native import (
+    STORAGE,
+    advanced,
+    claim,
+    entry_point,
+    inlined,
+    narrow,
+    pointer,
+    stack_array,
+    widen,
+)
+from .philox import NORMAL_LANES, PHILOX_LANES, scramble, to_normals
 from .threads import run_on_threads
 
 TILE = 1024
+BLOCKS = TILE // 4
 (
     NEXT, ROWS, WIDTH, X, OUT, SCALES, PER_ROW, SEED, FIRST_INDEX, STEP, STEPS, PURPOSE,
     NOISE, DRAWS, STOPS, NUM_STOPS,
@@ -29,51 +39,45 @@ _CPU = torch.device("cpu")
 
 
 @inlined
-def _num_tiles(task: Any) -> Any:
-    rows_per_tile = max(TILE // (task[WIDTH] + 3 & -4), 1)
-    return -(-task[ROWS] // rows_per_tile) * -(-task[WIDTH] // TILE)
+def _tiling(task: Any) -> Any:
+    """The number of tiles, and a tile's size, its rows, and how many it takes to span a row."""
+    size = TILE if task[DRAWS] else 16 * TILE  # Given noise needs no scratch, and streams better.
+    rows, pieces = max(size // (task[WIDTH] + 3 & -4), 1), -(-task[WIDTH] // size)
+    return -(-task[ROWS] // rows) * pieces, size, rows, pieces
 
 
 @inlined
-def _tile(task: Any, number: int) -> Any:
+def _tile(task: Any, tiling: Any, number: int) -> Any:
     """The tile's first row, row count, first column, column count, and row pitch in scratch."""
-    rows_per_tile = max(TILE // (task[WIDTH] + 3 & -4), 1)
-    band, piece = divmod(number, -(-task[WIDTH] // TILE))
-    row, column = band * rows_per_tile, piece * TILE
-    columns = min(TILE, task[WIDTH] - column)
-    return row, min(rows_per_tile, task[ROWS] - row), column, columns, columns + 3 & -4
+    _, size, rows, pieces = tiling
+    band, piece = divmod(number, pieces)
+    row, column = band * rows, piece * size
+    columns = min(size, task[WIDTH] - column)
+    return row, min(rows, task[ROWS] - row), column, columns, columns + 3 & -4
 
 
 @inlined
-def _scratch() -> Any:
-    return np.zeros((7, TILE // 4), uint32), np.empty(TILE, float32)
-
-
-@inlined
-def _set_counters(task: Any, tile: Any, words: Any) -> None:
+def _set_counters(task: Any, tile: Any, counters: Any) -> None:
     row, rows, column, _, pitch = tile
     blocks = pitch // 4
     for r in range(rows):
         step = pointer(task[STEPS], int64)[row + r] if task[STEPS] else task[STEP]
         index = task[FIRST_INDEX] + row + r
         for block in range(blocks):
-            at = uint64(r * blocks + block)
-            words[0, at], words[1, at], words[2, at] = column // 4 + block, step, index
+            at = r * blocks + block
+            counters[at] = column // 4 + block
+            counters[BLOCKS + at], counters[2 * BLOCKS + at] = step, index
 
 
 @inlined
-def _draw(task: Any, tile: Any, later: int, words: Any, normals: Any) -> None:
-    """Fill `normals` with the tile's noise, `later` steps after its counters'."""
-    key, purpose = uint64(task[SEED]), uint64(task[PURPOSE])
-    blocks = (tile[1] * tile[4] // 4) + 15 & -16
-    for j in range(blocks):
-        block, step, index = uint64(words[0, j]), uint64(words[1, j] + later), uint64(words[2, j])
-        words[3, j], words[4, j], words[5, j], words[6, j] = philox(
-            key, block, step, index, purpose
-        )
-    for j in range(blocks):
-        normals[4 * j], normals[4 * j + 1] = box_muller(words[3, j], words[4, j])
-        normals[4 * j + 2], normals[4 * j + 3] = box_muller(words[5, j], words[6, j])
+def _draw(task: Any, tile: Any, later: int, scratch: Any) -> None:
+    """Fill the scratch's normals with the tile's noise, `later` steps after its counters'."""
+    counters, words, normals = scratch
+    seed, purpose, blocks = task[SEED], task[PURPOSE], tile[1] * tile[4] // 4
+    for at in range(0, blocks, PHILOX_LANES):
+        scramble(seed, counters, later, purpose, words, at, BLOCKS)
+    for at in range(0, 2 * blocks, NORMAL_LANES):
+        to_normals(words, normals, at, BLOCKS)
 
 
 @inlined
@@ -98,22 +102,24 @@ def _mix_kernel(dtype: torch.dtype) -> Any:
     real = STORAGE[torch.promote_types(dtype, torch.float32)]
 
     def kernel(task: Any) -> None:
-        words, normals = _scratch()
-        scales, tiles = pointer(task[SCALES], real), _num_tiles(task)
-        share = min(tiles // 8 + 1, 32)
+        counters, normals = stack_array(TILE, uint32), stack_array(TILE, float32)
+        scratch = counters, stack_array(TILE, uint32), normals
+        scales, tiling = pointer(task[SCALES], real), _tiling(task)
+        tiles = tiling[0]
+        share = min(tiles // 16 + 1, 32 * TILE // tiling[1])
         while True:
             first = claim(task) * share
             if first >= tiles:
                 return
             for number in range(first, min(first + share, tiles)):
-                row, rows, column, columns, pitch = tile = _tile(task, number)
+                row, rows, column, columns, pitch = tile = _tile(task, tiling, number)
                 if task[DRAWS]:
-                    _set_counters(task, tile, words)
-                    _draw(task, tile, 0, words, normals)
+                    _set_counters(task, tile, counters)
+                    _draw(task, tile, 0, scratch)
                 for r in range(rows):
                     offset = ((row + r) * task[WIDTH] + column) * size
                     noise = pointer(task[NOISE] + offset, storage)
-                    drawn = pointer(normals.ctypes.data + r * pitch * 4, float32)
+                    drawn = advanced(normals, r * pitch)
                     if task[DRAWS] and task[NOISE]:
                         _copy(drawn, 0, noise, 0, columns, storage)
                     if task[X]:
@@ -136,27 +142,29 @@ def _chain_kernel(dtype: torch.dtype) -> Any:
     real = STORAGE[torch.promote_types(dtype, torch.float32)]
 
     def kernel(task: Any) -> None:
-        words, normals = _scratch()
-        state = np.zeros(TILE, real)
+        counters, normals = stack_array(TILE, uint32), stack_array(TILE, float32)
+        scratch = counters, stack_array(TILE, uint32), normals
+        # Two buffers in turn: a loop that may write over its input is not vectorised.
+        held, spare = stack_array(TILE, real), stack_array(TILE, real)
         x, out = pointer(task[X], storage), pointer(task[OUT], storage)
         scales, stops = pointer(task[SCALES], real), pointer(task[STOPS], int64)
+        tiling = _tiling(task)
         while True:
             number = claim(task)
-            if number >= _num_tiles(task):
+            if number >= tiling[0]:
                 return
-            row, rows, column, columns, pitch = tile = _tile(task, number)
-            _set_counters(task, tile, words)
-            held, drawn = pointer(state.ctypes.data, real), pointer(normals.ctypes.data, float32)
+            row, rows, column, columns, pitch = tile = _tile(task, tiling, number)
+            _set_counters(task, tile, counters)
             for r in range(rows):
                 _copy(x, (row + r) * task[WIDTH] + column, held, r * pitch, columns, real)
             t = 0
             for stop in range(task[NUM_STOPS]):
                 while t < stops[2 * stop]:
                     t += 1
-                    _draw(task, tile, t, words, normals)
-                    _mix(
-                        scales[2 * t - 2], held, scales[2 * t - 1], drawn, held, rows * pitch, real
-                    )
+                    _draw(task, tile, t, scratch)
+                    a, sigma = scales[2 * t - 2], scales[2 * t - 1]
+                    _mix(a, held, sigma, normals, spare, rows * pitch, real)
+                    held, spare = spare, held
                 for r in range(rows):
                     at = (stops[2 * stop + 1] * task[ROWS] + row + r) * task[WIDTH] + column
                     _copy(held, r * pitch, out, at, columns, storage)

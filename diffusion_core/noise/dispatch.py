@@ -52,7 +52,7 @@ def draw(shape: Sequence[int], where: Address, device: torch.device, dtype: torc
 def mix(x: Tensor, scales: Tensor, noise: Tensor | Address, kept: Tensor | None = None) -> Tensor:
     """a x + sigma noise. Noise that is drawn here is also written to `kept`, if given."""
     where, given = (noise, None) if isinstance(noise, Address) else (None, noise)
-    fits = given is None or (given.dtype == x.dtype and _is_plain(given))
+    fits = not _tracing() and (given is None or (given.dtype == x.dtype and _is_plain(given)))
     module = kernels(x.device) if fits and _is_plain(x) else None
     if module is None:
         if isinstance(noise, Address):
@@ -73,7 +73,7 @@ def mix(x: Tensor, scales: Tensor, noise: Tensor | Address, kept: Tensor | None 
 def chain(x: Tensor, scales: Tensor, timesteps: Sequence[int], where: Address) -> Tensor:
     """The frames at `timesteps` of x <- a_t x + sigma_t noise_t, with row t - 1 of `scales`."""
     stops = sorted((t, frame) for frame, t in enumerate(timesteps))
-    module = kernels(x.device) if _is_plain(x) else None
+    module = kernels(x.device) if not _tracing() and _is_plain(x) else None
     if module is not None and stops:
         out = x.new_empty((len(stops), *x.shape))
         table = torch.tensor(stops, device=_CPU).to(x.device, non_blocking=True)
@@ -113,14 +113,7 @@ def _tracing() -> bool:
 
 def _is_plain(x: Tensor) -> bool:
     """Whether a kernel may read this tensor's memory behind torch's back."""
-    return not (
-        _tracing()
-        or type(x) is not Tensor
-        or is_differentiated(x)
-        or x.is_neg()
-        or torch._C._is_tracing()
-        or not x.numel()
-    )
+    return not (type(x) is not Tensor or is_differentiated(x) or x.is_neg() or not x.numel())
 
 
 def _is_channels_last(x: Tensor) -> bool:

@@ -7,7 +7,7 @@ import numba
 import numpy as np
 import torch
 from llvmlite import ir
-from numba.core import types
+from numba.core import cgutils, types
 from numba.extending import intrinsic as _intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -60,14 +60,27 @@ def claim(_: Any, counter: Any) -> Any:
 
 
 @intrinsic
-def fused(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """a b + c. Unlike fast-math, it rounds alike in a loop's vector body and its remainder."""
+def advanced(_: Any, start: Any, count: Any) -> Any:
+    """A pointer `count` values further on."""
+    return start(start, count), lambda _context, builder, _, args: builder.gep(args[0], [args[1]])
 
-    def build(_context: Any, builder: Any, _: Any, args: Any) -> Any:
-        kind = ir.FunctionType(_F32, [_F32] * 3)
-        return builder.call(builder.module.declare_intrinsic("llvm.fmuladd", [_F32], kind), args)
 
-    return types.float32(a, b, c), build
+@intrinsic
+def stack_array(_: Any, count: Any, storage: Any) -> Any:
+    """Zeroed room for a constant number of values, aligned to a cache line."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        with builder.goto_entry_block():
+            room = builder.alloca(context.get_data_type(storage.instance_type), count.literal_value)
+        room.align = 64
+        cgutils.memset(
+            builder, room, _I32(count.literal_value * storage.instance_type.bitwidth // 8), 0
+        )
+        return room
+
+    if isinstance(count, types.IntegerLiteral):
+        return types.CPointer(storage.instance_type)(count, storage), build
+    return None
 
 
 @intrinsic

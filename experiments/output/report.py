@@ -23,7 +23,7 @@ from ..records import (
     readable,
 )
 from .figures import PALETTE, panel_boxes
-from .images import encoded
+from .images import encoded, png
 
 MAX_ROWS = 600
 
@@ -82,10 +82,11 @@ def _picture(pixels: np.ndarray) -> str:
 
 
 def _panels(plot: Plot, drawn: Image.Image) -> list[str]:
-    return [
-        _data_url("png", encoded(drawn.crop(box), "PNG", compress_level=3))
-        for box in panel_boxes(plot)
-    ]
+    return [_data_url("png", png(_few_colours(drawn.crop(box)))) for box in panel_boxes(plot)]
+
+
+def _few_colours(image: Image.Image) -> Image.Image:
+    return image.quantize(256, Image.Quantize.FASTOCTREE)
 
 
 def _data_url(kind: str, data: bytes) -> str:

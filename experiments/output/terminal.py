@@ -53,7 +53,7 @@ def findings_text(sections: Sections, aside: bool | None = None) -> str:
 def table_text(table: Table) -> str:
     lines = [
         list(table.rows[0]),
-        *([readable(cell) for cell in row.values()] for row in table.rows),
+        *([readable(cell, table.digits) for cell in row.values()] for row in table.rows),
     ]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
