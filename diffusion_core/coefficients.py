@@ -1,6 +1,8 @@
 """Every coefficient of the process, worked out in float64 from logarithms and cast last."""
 
+import re
 from collections.abc import Callable, Hashable
+from dataclasses import is_dataclass
 from typing import Any
 
 import torch
@@ -72,15 +74,31 @@ class Tables:
         self, device: torch.device, dtype: torch.dtype, build: Callable[..., Tensor], *options: Any
     ) -> Tensor:
         """`build(schedule, *options)`, on the device."""
-        key = (device, dtype, build, options)
+        if torch.compiler.is_compiling():
+            # An object that the traced code made would arrive without its fields.
+            parts = tuple((type(x), *vars(x).values()) if is_dataclass(x) else x for x in options)
+            found: Tensor = getattr(self, self._publish(device, dtype, build, parts))
+            return found
+        return self._cached(device, dtype, build, options)
+
+    def _cached(self, *key: Any) -> Tensor:
         table = self._built.get(key)
         if table is None:
+            device, dtype, build, options = key
             # A table born in inference mode could not serve autograd later.
             with torch.inference_mode(False):
                 table = build(self._schedule, *options).to(dtype).contiguous().to(device)
             self._built[key] = table
         return table
 
-    # What `torch.compiler.assume_constant_result` does, without importing the compiler: a table
-    # is built outside the graph, and enters it as a constant.
-    get._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    def _publish(self, device: torch.device, dtype: torch.dtype, build: Any, parts: Any) -> str:
+        """Build a table outside the compiled graph, which then reads it as an attribute."""
+        options = tuple(x[0](*x[1:]) if isinstance(x, tuple) else x for x in parts)
+        name = "table_" + re.sub(
+            r"\W", lambda mark: f"_{ord(mark[0])}_", f"{device, dtype, build, options}"
+        )
+        setattr(self, name, self._cached(device, dtype, build, options))
+        return name
+
+    # What `torch.compiler.assume_constant_result` does, without importing the compiler.
+    _publish._dynamo_marked_constant = True  # type: ignore[attr-defined]

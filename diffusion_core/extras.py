@@ -8,7 +8,8 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError as error:
-        raise ImportError(
-            f"{purpose} needs the {extra} extra, diffusion-lab[{extra}]. "
-            f"In a clone, run: pip install '.[{extra}]'"
-        ) from error
+        raise ImportError(needs_extra(purpose, extra)) from error
+
+
+def needs_extra(purpose: str, extra: str) -> str:
+    return f"{purpose} needs the extra diffusion-lab[{extra}]. In a clone: pip install '.[{extra}]'"

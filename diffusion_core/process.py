@@ -9,7 +9,7 @@ from torch import Tensor
 from . import coefficients
 from .arguments import choice, integer
 from .batches import Timestep, check_alike, check_batch, check_timestep, per_image, require, rows
-from .noise.address import Address, address
+from .noise.addresses import Address, address
 from .noise.dispatch import chain, is_differentiated, mix
 from .schedules import FAMILIES, Schedule
 

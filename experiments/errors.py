@@ -5,11 +5,24 @@ import re
 from dataclasses import fields
 
 import yaml
-from hydra.errors import HydraException, InstantiationException, OverrideParseException
+from hydra.errors import (
+    HydraException,
+    InstantiationException,
+    MissingConfigException,
+    OverrideParseException,
+)
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from .schema import Config
 
+_LAUNCHERS = {
+    f"hydra/launcher/{name}": extra
+    for name, extra in (
+        ("joblib", "joblib"),
+        ("submitit_slurm", "slurm"),
+        ("submitit_local", "slurm"),
+    )
+}
 _EXPECTED = (ValueError, TypeError, OSError, ImportError, HydraException, OmegaConfBaseException)
 
 
@@ -23,6 +36,10 @@ def explain(error: BaseException) -> str:
         return f"Cannot read {error.override!r}. Write key=value, or 'key=[a,b]' for a list."
     if isinstance(error, (yaml.YAMLError, UnicodeDecodeError)):
         return f"A config file is not valid YAML in UTF-8: {text}"
+    if isinstance(error, MissingConfigException) and error.missing_cfg_file in _LAUNCHERS:
+        from diffusion_core.extras import needs_extra  # Not before: it imports torch.
+
+        return needs_extra(error.missing_cfg_file, _LAUNCHERS[error.missing_cfg_file])
     if isinstance(error, InstantiationException) and cause:
         return f"{text.splitlines()[0]} {cause}"
     if unknown := re.match(r"Could not override '([^']+)'\.\s+To append to your config", text):

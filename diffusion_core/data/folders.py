@@ -10,8 +10,9 @@ from torch import Tensor
 
 from ..files import FilePath, existing
 from .decoding import EXTENSIONS
+from .entries import Entry
 from .reading import Reading
-from .source import Entry, Source, checked
+from .source import Source, checked
 
 _CLUTTER = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "lost+found")
 _PHOTOS = ("astronaut", "cat", "coffee", "rocket", "galaxies", "camera", "retina", "grass")

@@ -14,8 +14,9 @@ from torch.utils.data import IterableDataset
 
 from .arrays import as_array, find_layout, settle_range
 from .decoding import open_image
+from .entries import Entry, Raw
 from .reading import Reading
-from .source import DEFAULT_SIZE, Entry, Raw, Source, checked
+from .source import DEFAULT_SIZE, Source, checked
 
 _PROBES = 8
 _LARGEST_OWN_SIZE = 512

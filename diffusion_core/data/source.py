@@ -1,38 +1,26 @@
 """The one interface to data: a source lists raw entries, and this module streams them as batches."""
 
-import io
+import functools
 import itertools
 import random
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from hashlib import file_digest
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 
 from ..arguments import integer
-from .arrays import from_array
-from .decoding import decode, from_pillow
-from .log import ReadLog, sha256
-from .picture import MAX_SIZE, Array, Picture
+from .entries import Entry, Loaded, load
+from .log import ReadLog
+from .picture import MAX_SIZE
 from .reading import Reading
 
 DEFAULT_SIZE = 64
-Raw = Path | bytes | Image.Image | Array | Exception
-
-
-class Entry(NamedTuple):
-    """An image before decoding. An exception stands for one that could not be fetched."""
-
-    position: int
-    name: str
-    raw: Raw
+_THREADED_SIDE = 100  # A smaller image is mostly Python's work, over which threads only quarrel.
 
 
 class Batch(NamedTuple):
@@ -41,15 +29,6 @@ class Batch(NamedTuple):
     images: Tensor
     indices: list[int]
     names: list[str]
-
-
-class _Loaded(NamedTuple):
-    position: int
-    name: str
-    images: list[Array]
-    digest: str
-    side: int
-    is_grey: bool
 
 
 class Source(ABC):
@@ -147,21 +126,24 @@ class Source(ABC):
 
     def _stream(
         self, entries: Iterator[Entry], sizes: Sequence[int | None], ahead: int
-    ) -> Iterator[_Loaded]:
+    ) -> Iterator[Loaded]:
         """Decode on torch's number of threads, a bounded way ahead, and keep the log."""
-        threads, shape = torch.get_num_threads(), None
-        pending: deque[tuple[str, Future[_Loaded]]] = deque()
+        threads, shape, side = torch.get_num_threads(), None, _THREADED_SIDE
+        pending: deque[tuple[str, Callable[[], Loaded]]] = deque()
         pool = ThreadPoolExecutor(threads)
         try:
             while True:
                 for entry in itertools.islice(entries, max(ahead, 2 * threads) - len(pending)):
-                    pending.append((entry.name, pool.submit(_load, entry, self.reading, sizes)))
+                    work = functools.partial(load, entry, self.reading, sizes)
+                    pending.append(
+                        (entry.name, work if side < _THREADED_SIDE else pool.submit(work).result)
+                    )
                 if not pending:
                     return
-                name, future = pending.popleft()
+                name, result = pending.popleft()
                 try:
-                    loaded = future.result()
-                    shape = shape or loaded.images[0].shape
+                    loaded = result()
+                    shape, side = shape or loaded.images[0].shape, loaded.side
                     if loaded.images[0].shape != shape:
                         raise ValueError(
                             f"has shape {list(loaded.images[0].shape)}, but the first image has "
@@ -186,38 +168,12 @@ class Source(ABC):
             ) from error
         self.log.skipped[name] = cause
 
-    def _record(self, loaded: _Loaded, sizes: Sequence[int | None]) -> None:
+    def _record(self, loaded: Loaded, sizes: Sequence[int | None]) -> None:
         self.log.add(loaded.name, loaded.digest)
         self.log.all_grey &= loaded.is_grey
         for size in sizes:
             if size and loaded.side < self.log.enlarged.get(size, (size, ""))[0]:
                 self.log.enlarged[size] = loaded.side, loaded.name
-
-
-def _load(entry: Entry, reading: Reading, sizes: Sequence[int | None]) -> _Loaded:
-    picture, digest = _picture(
-        entry.raw, reading, None if None in sizes else max(filter(None, sizes))
-    )
-    if picture.values.dtype.kind == "f" and not np.isfinite(picture.values).all():
-        raise ValueError("holds NaN or infinity")
-    channels = None if isinstance(entry.raw, np.ndarray) else reading.channels or 3
-    images = [picture.render(size, channels) for size in sizes]
-    is_grey = picture.values.shape[2] == 1
-    return _Loaded(entry.position, entry.name, images, digest, min(picture.shape), is_grey)
-
-
-def _picture(raw: Raw, reading: Reading, size: int | None) -> tuple[Picture, str]:
-    if isinstance(raw, Exception):
-        raise raw
-    if isinstance(raw, (Path, bytes)):
-        with raw.open("rb") if isinstance(raw, Path) else io.BytesIO(raw) as file:
-            picture = decode(file, reading, size)
-            file.seek(0)
-            return picture, file_digest(file, "sha256").hexdigest()
-    picture = (
-        from_pillow(raw, reading) if isinstance(raw, Image.Image) else from_array(raw, reading)
-    )
-    return picture, sha256(picture.values.tobytes())
 
 
 def checked(indices: Sequence[int] | None, total: int) -> Sequence[int]:

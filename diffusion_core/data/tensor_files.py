@@ -17,9 +17,10 @@ from torch import Tensor
 from ..arguments import choice
 from ..files import FilePath, existing
 from .arrays import as_array, find_layout, settle_range
+from .entries import Entry
 from .picture import Array
 from .reading import Reading
-from .source import Entry, Source, checked
+from .source import Source, checked
 
 _PROBES = 16
 _MAPPED_VALUES = 2**21  # A map is dropped after this many, so that read pages leave memory.

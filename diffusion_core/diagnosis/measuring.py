@@ -1,7 +1,10 @@
 """The one pass over a dataset, in memory that does not depend on the number of images."""
 
+import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,7 +13,7 @@ from ..batches import check_batch
 from ..coefficients import widest
 from ..data import Source, from_tensor
 from ..data.arrays import MAX_RMS, PIXEL_BOUND, looks_like_pixels
-from ..data.picture import MAX_SIZE
+from ..data.picture import MAX_SIZE, Array
 from .spectrum import LAYOUT_BAND, Spectrum
 from .transform import dct
 
@@ -42,7 +45,8 @@ def measure(
     total = len(data) if indices is None else len(indices)
     passes = [_Pass(total, torch.device(device or "cpu")) for _ in sizes]
     batch_size = min(max(_BATCH_VALUES // (3 * largest**2), 2), 64)
-    with torch.no_grad(), torch.autocast(passes[0].device.type, enabled=False):
+    # Values that overflow are refused at the end, by their size.
+    with torch.autocast(passes[0].device.type, enabled=False), np.errstate(all="ignore"):
         for batches in data.at_sizes(sizes, batch_size, indices):
             for one, batch in zip(passes, batches, strict=True):
                 one.add(batch.images)
@@ -61,48 +65,71 @@ def _as_source(images: Tensor) -> Source:
     return from_tensor(images, layout="NCHW", scale=1)
 
 
+def _native(x: Tensor) -> Any:
+    """A CPU tensor as numpy: torch's threads spin after each operation, and starve the decoders."""
+    return x.numpy() if x.is_cpu else x
+
+
+class _Sample:
+    """Up to `most` of `total` rows, evenly spaced, in one block so as not to fragment the heap."""
+
+    def __init__(self, total: int, most: int, row_shape: Sequence[int]) -> None:
+        self._stride, self._filled = -(-total // most), 0
+        self._rows = np.empty((min(most, total), *row_shape), np.float32)
+
+    def add(self, rows: Array, seen: int) -> None:
+        chosen = rows[-seen % self._stride :: self._stride]
+        self._rows[self._filled : self._filled + len(chosen)] = chosen
+        self._filled += len(chosen)
+
+    def rows(self) -> Tensor:
+        return torch.from_numpy(self._rows[: self._filled])
+
+
 class _Pass:
     """Merges batches into a count, a mean and a sum of squared deviations (Chan et al.)."""
 
     def __init__(self, total: int, device: torch.device) -> None:
         self.total, self.device, self.count = total, device, 0
-        self.mean = self.squares = torch.zeros((), dtype=widest(device), device=device)
-        self.corners: list[Tensor] = []
-        self.examples: list[Tensor] = []
-        self.extremes: dict[int, tuple[float, Tensor]] = {}
+        self.extremes: dict[int, tuple[float, Array]] = {}
 
     def add(self, images: Tensor) -> None:
-        coefficients, added = dct(images.to(self.device)), len(images)
-        corners = coefficients[..., : LAYOUT_BAND + 1, : LAYOUT_BAND + 1].cpu()
-        self._keep(self.corners, corners, _MAX_CORNERS)
-        self._keep(self.examples, images, min(max(_EXAMPLE_VALUES // images[0].numel(), 4), 64))
+        transformed, pixels = dct(images.to(self.device)), images.numpy()
+        corners = transformed[..., : LAYOUT_BAND + 1, : LAYOUT_BAND + 1].cpu().numpy()
+        if not self.count:
+            zeros = torch.zeros(2, *images.shape[1:], dtype=widest(self.device), device=self.device)
+            self.mean, self.squares = _native(zeros)
+            self.corners = _Sample(self.total, _MAX_CORNERS, corners.shape[1:])
+            most = min(max(_EXAMPLE_VALUES // pixels[0].size, 4), 64)
+            self.examples = _Sample(self.total, most, pixels.shape[1:])
+        self.corners.add(corners, self.count)
+        self.examples.add(pixels, self.count)
         for sign in (-1, 1):
-            best, at = (sign * corners[:, 0, 0, 0]).max(0)
-            if sign not in self.extremes or best > self.extremes[sign][0]:
-                self.extremes[sign] = float(best), images[at].clone()
+            brightness = sign * corners[:, 0, 0, 0]
+            if sign not in self.extremes or brightness.max() > self.extremes[sign][0]:
+                self.extremes[sign] = float(brightness.max()), pixels[brightness.argmax()].copy()
 
+        coefficients, added = _native(transformed), len(images)
         mean = coefficients.mean(0)
-        squares = coefficients.sub_(mean).square_().sum(0)
-        gap, share = mean.to(self.mean.dtype) - self.mean, added / (self.count + added)
-        self.squares = torch.addcmul(self.squares + squares, gap, gap, value=self.count * share)
-        self.mean = self.mean.add(gap, alpha=share)
+        coefficients -= mean
+        coefficients *= coefficients
+        gap, share = mean - self.mean, added / (self.count + added)
+        self.squares += coefficients.sum(0) + gap * gap * (self.count * share)
+        self.mean += gap * share
         self.count += added
-
-    def _keep(self, kept: list[Tensor], values: Tensor, most: int) -> None:
-        stride = -(-self.total // most)
-        if len(chosen := values[-self.count % stride :: stride]):
-            kept.append(chosen.clone())
 
     def finish(self, source: Source) -> Spectrum:
         where = source.description
         if self.count < 2:
             raise ValueError(
                 f"{where}: a diagnosis measures how images vary from one to the next, and "
-                f"{self.count} readable image has no variance. Give it more; 100 is a good start."
+                f"{'one image has no variance' if self.count else 'none could be read'}. Give it "
+                "more; 100 is a good start."
             )
-        mean, power = self.mean.cpu().double(), self.squares.cpu().double() / (self.count - 1)
-        rms = float((power + mean**2).mean().sqrt())
-        if not rms <= (PIXEL_BOUND if source.holds_pixels else MAX_RMS):
+        mean, squares = (torch.as_tensor(x).cpu().double() for x in (self.mean, self.squares))
+        power = squares / (self.count - 1)
+        rms = float((power + mean**2).mean().sqrt().nan_to_num(math.inf, math.inf))
+        if rms > (PIXEL_BOUND if source.holds_pixels else MAX_RMS):
             raise ValueError(
                 f"{where}: the values have a root mean square of {rms:.3g}, far outside [-1, 1], "
                 "which is the range that schedules are made for. Scale them as your trainer will, "
@@ -110,6 +137,6 @@ class _Pass:
             )
         if power.max() <= 1e-12 * (mean**2).max():
             raise ValueError(f"{where}: all {self.count} images are the same, so nothing varies.")
-        extremes = torch.stack([self.extremes[sign][1] for sign in (-1, 1)])
-        corners, examples = torch.cat(self.corners).double(), torch.cat(self.examples)
+        extremes = torch.from_numpy(np.stack([self.extremes[sign][1] for sign in (-1, 1)]))
+        corners, examples = self.corners.rows().double(), self.examples.rows()
         return Spectrum(self.count, mean, power, corners, examples, extremes, source.holds_pixels)

@@ -3,20 +3,21 @@
 import functools
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
 
 def dct(x: Tensor, *, inverse: bool = False) -> Tensor:
     """Transform the last three axes of float32 x. White noise stays white, with variance 1."""
-    channels, height, width = (_basis(n, x.device, inverse) for n in x.shape[-3:])
-    if x.device.type != "cpu":
-        return (channels @ (height @ x @ width.T).flatten(-2)).view(x.shape)
-    from scipy import fft  # On a CPU, an FFT is three times faster than the products above.
+    if not x.is_cpu:
+        return _by_products(x, inverse)
+    from scipy import fft  # On a CPU, an FFT is three times faster than the products.
 
-    mixed = (channels @ x.flatten(-2)).view(x.shape).numpy()
-    run = fft.idctn if inverse else fft.dctn
-    workers = torch.get_num_threads()
+    mixed = np.einsum(
+        "dc,...chw->...dhw", _basis(x.shape[-3], x.device, inverse).numpy(), x.numpy()
+    )
+    run, workers = fft.idctn if inverse else fft.dctn, torch.get_num_threads()
     return torch.from_numpy(
         run(mixed, axes=(-2, -1), norm="ortho", overwrite_x=True, workers=workers)
     )
@@ -31,6 +32,11 @@ def frequencies(height: int, width: int) -> Tensor:
 def low_pass(x: Tensor, cutoff: int) -> Tensor:
     """x without the frequencies above `cutoff`. A cutoff of -1 leaves nothing."""
     return dct(dct(x) * (frequencies(*x.shape[-2:]) <= cutoff).to(x.device), inverse=True)
+
+
+def _by_products(x: Tensor, inverse: bool) -> Tensor:
+    channels, height, width = (_basis(n, x.device, inverse) for n in x.shape[-3:])
+    return (channels @ (height @ x @ width.T).flatten(-2)).view(x.shape)
 
 
 @functools.lru_cache(32)

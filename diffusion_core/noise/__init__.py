@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from ..arguments import integer
+from . import operators as operators
 from . import threads as threads  # Imported now, so that it sees every fork.
-from .address import WORD, address
+from .addresses import WORD, address
 from .dispatch import FLOATS, draw
 
 

@@ -13,7 +13,7 @@ import torch
 from numpy import float32, int64, uint32
 from torch import Tensor
 
-from .address import Address, fresh_seed
+from .addresses import Address, fresh_seed
 from .native import (
     STORAGE,
     advanced,

@@ -10,7 +10,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from .address import Address, fresh_seed
+from .addresses import Address, fresh_seed
 
 MIX_TILE = 2048
 CHAIN_TILE = 512  # Smaller, since a chain's only parallelism is across its values.
@@ -18,7 +18,7 @@ _UNSPECIALISED = ["rows", "seed", "first_index", "step", "purpose", "num_stops"]
 
 
 @triton.jit
-def _tile(rows: Any, width: Any, ROWS: tl.constexpr, COLUMNS: tl.constexpr) -> Any:
+def _tile(rows: tl.tensor, width: tl.tensor, ROWS: tl.constexpr, COLUMNS: tl.constexpr) -> tl.tuple:
     pieces = tl.cdiv(width, COLUMNS)
     row = (tl.program_id(0) // pieces).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     start = (tl.program_id(0) % pieces).to(tl.int64) * COLUMNS
@@ -28,7 +28,7 @@ def _tile(rows: Any, width: Any, ROWS: tl.constexpr, COLUMNS: tl.constexpr) -> A
 
 
 @triton.jit
-def _box_muller(first: Any, second: Any) -> Any:
+def _box_muller(first: tl.tensor, second: tl.tensor) -> tl.tuple:
     u = ((first >> 1) | 1).to(tl.float32) * 2.0**-31
     radius = tl.sqrt(-2 * tl.log(u))
     angle = (second.to(tl.int32, bitcast=True) >> 8).to(tl.float32) * (3.141592653589793 * 2.0**-23)
@@ -36,7 +36,9 @@ def _box_muller(first: Any, second: Any) -> Any:
 
 
 @triton.jit
-def _draw(seed: Any, block: Any, step: Any, index: Any, purpose: Any) -> Any:
+def _draw(
+    seed: tl.tensor, block: tl.tensor, step: tl.tensor, index: tl.tensor, purpose: tl.tensor
+) -> tl.tensor:
     zero = (block + index).to(tl.uint32) & 0
     w0, w1, w2, w3 = tl.philox(
         seed,
@@ -51,17 +53,30 @@ def _draw(seed: Any, block: Any, step: Any, index: Any, purpose: Any) -> Any:
 
 
 @triton.jit
-def _combine(a: Any, x: Any, sigma: Any, noise: Any) -> Any:
+def _combine(a: tl.tensor, x: tl.tensor, sigma: tl.tensor, noise: tl.tensor) -> tl.tensor:
     signal = a * x.to(a.dtype)
     return tl.where(sigma == 0, signal, signal + sigma * noise.to(a.dtype))
 
 
 @triton.jit(do_not_specialize=_UNSPECIALISED)
 def mix_kernel(
-    x: Any, scales: Any, noise: Any, out: Any, rows: Any, width: Any,
-    seed: Any, seed_at: Any, first_index: Any, step: Any, steps: Any, purpose: Any,
-    DRAWS: tl.constexpr, PER_ROW: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
-):  # fmt: skip
+    x: tl.tensor,
+    scales: tl.tensor,
+    noise: tl.tensor,
+    out: tl.tensor,
+    rows: tl.tensor,
+    width: tl.tensor,
+    seed: tl.tensor,
+    seed_at: tl.tensor,
+    first_index: tl.tensor,
+    step: tl.tensor,
+    steps: tl.tensor,
+    purpose: tl.tensor,
+    DRAWS: tl.constexpr,
+    PER_ROW: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+) -> None:
     row, block, at, inside = _tile(rows, width, ROWS, COLUMNS)
     if DRAWS:
         key = seed if seed_at is None else tl.load(seed_at)
@@ -79,10 +94,20 @@ def mix_kernel(
 
 @triton.jit(do_not_specialize=_UNSPECIALISED)
 def chain_kernel(
-    x: Any, scales: Any, stops: Any, num_stops: Any, out: Any, rows: Any, width: Any,
-    seed: Any, seed_at: Any, first_index: Any, purpose: Any,
-    ROWS: tl.constexpr, COLUMNS: tl.constexpr,
-):  # fmt: skip
+    x: tl.tensor,
+    scales: tl.tensor,
+    stops: tl.tensor,
+    num_stops: tl.tensor,
+    out: tl.tensor,
+    rows: tl.tensor,
+    width: tl.tensor,
+    seed: tl.tensor,
+    seed_at: tl.tensor,
+    first_index: tl.tensor,
+    purpose: tl.tensor,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+) -> None:
     row, block, at, inside = _tile(rows, width, ROWS, COLUMNS)
     key = seed if seed_at is None else tl.load(seed_at)
     state = tl.load(x + at, inside).to(scales.dtype.element_ty)

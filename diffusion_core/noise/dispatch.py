@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
-from .address import Address
+from .addresses import Address
 
 FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
 _CPU = torch.device("cpu")
@@ -37,14 +37,12 @@ def kernels(device: torch.device) -> ModuleType | None:
 def draw(shape: Sequence[int], where: Address, device: torch.device, dtype: torch.dtype) -> Tensor:
     """The noise at an address."""
     if not _tracing():
-        return _draw(shape, where, device, dtype)
+        return draw_eagerly(shape, where, device, dtype)
     if where.seed is None and device.type != "cpu":
         return torch.randn(shape, device=device, dtype=dtype)  # A compiler fuses its own draw.
-    # A compiler may merge or repeat pure operators, so the random part stays outside ours.
-    seed = torch.randint(2**62, (), device=_CPU) if where.seed is None else None
     step, steps = (0, where.step) if isinstance(where.step, Tensor) else (where.step, None)
     noise: Tensor = torch.ops.diffusion_core.draw(
-        shape, where.seed or 0, seed, where.first_index, step, steps, where.purpose, device, dtype
+        shape, *_seed_operands(where), where.first_index, step, steps, where.purpose, device, dtype
     )
     return noise
 
@@ -72,6 +70,11 @@ def mix(x: Tensor, scales: Tensor, noise: Tensor | Address, kept: Tensor | None 
 
 def chain(x: Tensor, scales: Tensor, timesteps: Sequence[int], where: Address) -> Tensor:
     """The frames at `timesteps` of x <- a_t x + sigma_t noise_t, with row t - 1 of `scales`."""
+    if torch.compiler.is_compiling():  # Or it would unroll every step into the graph.
+        result: Tensor = torch.ops.diffusion_core.chain(
+            x, scales, timesteps, *_seed_operands(where), where.first_index
+        )
+        return result
     stops = sorted((t, frame) for frame, t in enumerate(timesteps))
     module = kernels(x.device) if not _tracing() and _is_plain(x) else None
     if module is not None and stops:
@@ -92,7 +95,9 @@ def is_differentiated(x: Tensor) -> bool:
     return (x.requires_grad and torch.is_grad_enabled()) or unpack_dual(x).tangent is not None
 
 
-def _draw(shape: Sequence[int], where: Address, device: torch.device, dtype: torch.dtype) -> Tensor:
+def draw_eagerly(
+    shape: Sequence[int], where: Address, device: torch.device, dtype: torch.dtype
+) -> Tensor:
     module = kernels(device)
     if module is not None:
         out = torch.empty(shape, device=device, dtype=dtype)
@@ -103,7 +108,7 @@ def _draw(shape: Sequence[int], where: Address, device: torch.device, dtype: tor
         return torch.randn(shape, device=device, dtype=dtype)
     if isinstance(where.step, Tensor):
         where = where._replace(step=where.step.cpu())
-    return _draw(shape, where, _CPU, dtype).to(device, non_blocking=device.type == "cuda")
+    return draw_eagerly(shape, where, _CPU, dtype).to(device, non_blocking=device.type == "cuda")
 
 
 def _tracing() -> bool:
@@ -120,19 +125,6 @@ def _is_channels_last(x: Tensor) -> bool:
     return not x.is_contiguous() and x.is_contiguous(memory_format=torch.channels_last)
 
 
-def _draw_operator(
-    shape: list[int], seed: int, seed_at: Tensor | None, first_index: int, step: int,
-    steps: Tensor | None, purpose: int, device: torch.device, dtype: torch.dtype,
-) -> Tensor:  # fmt: skip
-    key = seed if seed_at is None else int(seed_at)
-    where = Address(key, first_index, step if steps is None else steps.contiguous(), purpose)
-    return _draw(shape, where, device, dtype)
-
-
-# `torch.library.custom_op` would import the whole compiler on its first call.
-_NAME = "diffusion_core::draw"
-torch.library.define(_NAME, torch.library.infer_schema(_draw_operator, mutates_args=()))
-torch.library.impl(_NAME, "default", _draw_operator)
-torch.library.register_fake(
-    _NAME, lambda shape, *rest: torch.empty(shape, device=rest[-2], dtype=rest[-1])
-)
+def _seed_operands(where: Address) -> tuple[int, Tensor | None]:
+    """A compiler may merge or repeat pure operators, so a random seed is drawn outside ours."""
+    return where.seed or 0, torch.randint(2**62, (), device=_CPU) if where.seed is None else None

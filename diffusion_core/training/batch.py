@@ -9,7 +9,7 @@ from torch.special import ndtr
 from ..arguments import choice, integer, number
 from ..batches import check_batch, rows
 from ..coefficients import marginal, widest, working
-from ..noise.address import WORD, Address, Purpose, address
+from ..noise.addresses import WORD, Address, Purpose, address
 from ..noise.dispatch import draw, mix
 from ..process import ForwardDiffuser
 from .targets import TARGETS, recipe
