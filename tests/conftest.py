@@ -1,0 +1,66 @@
+import os
+import shutil
+import sys
+
+import pytest
+import torch
+from hypothesis import settings
+from running import Result
+
+settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("quick")
+os.environ["HF_HUB_OFFLINE"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+DEVICES = (
+    ["cpu"] + ["cuda"] * torch.cuda.is_available() + ["mps"] * torch.backends.mps.is_available()
+)
+
+
+@pytest.fixture(params=DEVICES)
+def device(request):
+    return torch.device(request.param)
+
+
+@pytest.fixture
+def threads():
+    """Sets torch's thread count for one test."""
+    before = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(before)
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Finds a program. Without it the test is skipped, except in CI, which installs them all."""
+
+    def find(*names):
+        found = next(filter(None, map(shutil.which, names)), None)
+        if not found:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed")
+        return found
+
+    return find
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs the command line in this process, from an empty folder."""
+    from experiments.cli import main
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setenv("PYTHONPATH", "")
+
+    def run(*arguments):
+        before, status, message = set(tmp_path.glob("outputs/*")), 0, ""
+        monkeypatch.setattr(sys, "argv", ["run.py", *map(str, arguments)])
+        monkeypatch.setenv("HYDRA_FULL_ERROR", "0")
+        try:
+            main()
+        except SystemExit as stop:
+            status, message = (1, stop.code) if isinstance(stop.code, str) else (stop.code, "")
+        output = capsys.readouterr()
+        folder = next(iter(set(tmp_path.glob("outputs/*")) - before), None)
+        return Result(status, output.out, output.err + message, folder)
+
+    return run

@@ -1,0 +1,127 @@
+"""Users' own datasets, torchvision's and Hugging Face's, each from small files in its real format."""
+
+import io
+import pickle
+import struct
+import sys
+
+import numpy as np
+import pytest
+import torch
+import torchvision
+from PIL import Image
+
+from diffusion_core import data
+
+PIXELS = np.random.default_rng(0).integers(0, 256, (6, 32, 32, 3), np.uint8)
+
+
+def pixels(source):
+    images = torch.cat([batch.images for batch in source.batches(batch_size=4)])
+    return data.to_display(images).permute(0, 2, 3, 1).numpy()
+
+
+def png(array):
+    buffer = io.BytesIO()
+    Image.fromarray(array).save(buffer, "PNG")
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    "item",
+    [
+        Image.fromarray,
+        lambda x: x,
+        lambda x: (Image.fromarray(x), 3),
+        lambda x: {"label": 3, "image": Image.fromarray(x)},
+        lambda x: (torch.from_numpy(x).permute(2, 0, 1) / 127.5 - 1, 3),
+    ],
+)
+def test_a_users_dataset_of_any_item(item):
+    class Stream(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            return map(item, PIXELS)
+
+    for source in (data.from_dataset(list(Stream())), data.from_dataset(Stream())):
+        assert np.array_equal(pixels(source), PIXELS)
+        assert (source.take(9).indices, source.take(1, 8, [4, 1]).indices) == (
+            [0, 1, 2, 3, 4, 5],
+            [4, 1],
+        )
+        assert source.holds_pixels
+        with pytest.raises(ValueError, match="index: 6"):
+            source.take(1, 8, [6])
+
+
+def test_to_tensor_s_range_is_asked_for():
+    items = [torchvision.transforms.ToTensor()(x) for x in PIXELS]
+    with pytest.raises(ValueError, match="value_range"):
+        data.from_dataset(items)
+    assert np.array_equal(pixels(data.from_dataset(items, value_range=[0, 1])), PIXELS)
+
+
+def test_cifar_10(tmp_path, monkeypatch):
+    with pytest.raises(ValueError, match=r"CIFAR10 is missing.*download=true"):
+        data.torchvision_dataset("CIFAR10", tmp_path)
+    monkeypatch.setattr(torchvision.datasets.cifar, "check_integrity", lambda *_: True)  # Its MD5s.
+    (folder := tmp_path / "cifar-10-batches-py").mkdir()
+    rows = PIXELS.transpose(0, 3, 1, 2).reshape(6, -1)
+    (folder / "test_batch").write_bytes(pickle.dumps({"data": rows, "labels": [0] * 6}))
+    (folder / "batches.meta").write_bytes(pickle.dumps({"label_names": ["cat"]}))
+    assert np.array_equal(pixels(data.torchvision_dataset("CIFAR10", tmp_path, "test")), PIXELS)
+
+
+@pytest.mark.parametrize("name", ["MNIST", "FashionMNIST"])
+def test_mnist_stays_one_channel_of_28_px(tmp_path, name):
+    (folder := tmp_path / name / "raw").mkdir(parents=True)
+    digits = PIXELS[:, :28, :28, :1]
+    for part in ("train", "t10k"):
+        (folder / f"{part}-images-idx3-ubyte").write_bytes(
+            struct.pack(">4i", 2051, 6, 28, 28) + digits.tobytes()
+        )
+        (folder / f"{part}-labels-idx1-ubyte").write_bytes(struct.pack(">2i", 2049, 6) + bytes(6))
+    assert np.array_equal(pixels(data.torchvision_dataset(name, tmp_path)), digits)
+
+
+def test_celeba(tmp_path, monkeypatch):
+    monkeypatch.setattr(torchvision.datasets.celeba, "check_integrity", lambda *_: True)
+    (folder := tmp_path / "celeba/img_align_celeba").mkdir(parents=True)
+    Image.new("RGB", (178, 218), (200,) * 3).save(folder / "1.jpg")
+    for name in ("list_eval_partition", "identity_CelebA"):
+        (folder.parent / f"{name}.txt").write_text("1.jpg 0\n")
+    for name in ("bbox", "landmarks_align", "attr"):
+        (folder.parent / f"list_{name}_celeba.txt").write_text("1\nvalue\n1.jpg 1\n")
+    assert np.array_equal(
+        pixels(data.torchvision_dataset("CelebA", tmp_path)), np.full((1, 178, 178, 3), 200)
+    )
+
+
+@pytest.mark.parametrize("key", ["path", "name"])
+def test_hugging_face_from_parquet_and_through_its_own_loader(tmp_path, key, monkeypatch):
+    datasets = pytest.importorskip("datasets")
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
+    for folder, columns in (("one", ["img"]), ("two", ["img", "mask"])):
+        for shard, part in enumerate((PIXELS[:4], PIXELS[4:])):
+            table = datasets.Dataset.from_dict(
+                {"label": [0] * len(part)}
+                | {name: [{"bytes": png(x), "path": None} for x in part] for name in columns},
+                datasets.Features(
+                    {"label": datasets.Value("int8")} | dict.fromkeys(columns, datasets.Image())
+                ),
+            )
+            (tmp_path / folder).mkdir(exist_ok=True)
+            table.to_parquet(tmp_path / folder / f"train-{shard}.parquet")
+    source = data.huggingface(**{key: str(tmp_path / "one")})
+    assert np.array_equal(pixels(source), PIXELS)
+    assert len(source) == 6
+    with pytest.raises(ValueError, match="2 image columns"):
+        data.huggingface(**{key: str(tmp_path / "two")})
+    assert np.array_equal(
+        pixels(data.huggingface(**{key: str(tmp_path / "two")}, column="mask")), PIXELS
+    )
+
+
+def test_hugging_face_without_its_extra_names_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "datasets", None)
+    with pytest.raises(ImportError, match=r"diffusion-lab\[huggingface\]"):
+        data.huggingface("any")

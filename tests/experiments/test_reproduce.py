@@ -1,0 +1,116 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from picture_files import grey_folder
+from running import ROOT, SMALL, read_json
+
+STORED = sorted((ROOT / "tests/stored_runs").iterdir())
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(STORED[0], tmp_path / "moved (copy)")
+
+
+def edit(path, change):
+    content = read_json(path)
+    change(content)
+    path.write_text(json.dumps(content))
+
+
+@pytest.mark.parametrize("run", STORED, ids=lambda path: path.name)
+def test_a_run_of_every_format_reproduces(cli, run, device, threads):
+    threads(1)
+    checks = cli(f"reproduce={run}", f"device={device}").results["checks"]
+    assert [check["name"] for check in checks if check["passed"]][-4:] == [
+        "same inputs",
+        "same numbers",
+        "same images",
+        "same stored files",
+    ]
+
+
+def test_changed_defaults_do_not_matter(cli, stored, tmp_path):
+    conf = shutil.copytree(ROOT / "conf", tmp_path / "conf")
+    for name, old, new in (
+        ("config", "seed: 7", "seed: 8"),
+        ("schedule/linear", "0.02", "0.03"),
+        ("experiment/point", "0.1", "0.2"),
+    ):
+        (conf / f"{name}.yaml").write_text((conf / f"{name}.yaml").read_text().replace(old, new))
+    assert cli("--config-path", conf, f"reproduce={stored}").status == 0
+
+
+def test_inputs_that_changed_are_named_and_moved_ones_can_be_pointed_to(cli, tmp_path):
+    grey_folder(tmp_path / "a", ["cat.png"])
+    (tmp_path / "betas.txt").write_text("0.1\n0.2\n")
+    run = (
+        cli(
+            *SMALL, "dataset=folder", "dataset.path=a", "schedule=custom", "schedule.path=betas.txt"
+        )
+        .ok()
+        .folder
+    )
+    (tmp_path / "a").rename(tmp_path / "b")
+    cli(f"reproduce={run}", "dataset.path=b").ok()
+    grey_folder(tmp_path / "a", ["other.txt", "cat.png"])
+    (tmp_path / "betas.txt").write_text("0.1\n0.3\n")
+    result = cli(f"reproduce={run}")
+    assert result.status == 1
+    for difference in (
+        "cat.png has changed",
+        "betas.txt has changed",
+        "schedule.csv differs",
+        "marginal differs",
+    ):
+        assert difference in result.out
+
+
+def test_a_changed_table_and_image_are_named(cli, stored):
+    edit(
+        stored / "results.json", lambda results: results["tables"]["point"][1].update(variance=0.2)
+    )
+    with np.load(stored / "images.npz") as grids:
+        changed = {name: 255 - grids[name] if name == "markov" else grids[name] for name in grids}
+    np.savez(stored / "images.npz", **changed)
+    result = cli(f"reproduce={stored}")
+    assert result.status == 1
+    for difference in ("tables.point.1.variance", "markov differs", "results.json was altered"):
+        assert difference in result.out
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (
+            lambda c: c.update(dataset={"_target_": "os.mkdir", "path": "ran", "show": "first"}),
+            "os.mkdir",
+        ),
+        (lambda c: c["schedule"].update(s={"_target_": "os.mkdir", "path": "ran"}), "os.mkdir"),
+        (
+            lambda c: c["against_schedules"]["linear"].update(
+                _target_="diffusion_core.schedules.families.torch.load"
+            ),
+            "torch.load",
+        ),
+        (lambda c: c["experiment"]["training"].update(target="${oc.env:HOME}"), "oc.env:HOME"),
+        (lambda c: c["experiment"].update(cli={}), "experiment: 'cli'"),
+        (lambda c: c.pop("seed"), "damaged"),
+    ],
+)
+def test_a_stored_config_is_not_obeyed(cli, stored, tmp_path, change, message):
+    edit(stored / "manifest.json", lambda manifest: change(manifest["config"]))
+    result = cli(f"reproduce={stored}")
+    assert (result.status, result.folder) == (1, None)
+    assert message in result.err
+    assert not (tmp_path / "ran").exists()
+
+
+def test_what_cannot_be_reproduced_is_refused(cli, stored):
+    assert "seed: reproduce runs the stored config" in cli(f"reproduce={stored}", "seed=1").err
+    edit(stored / "manifest.json", lambda manifest: manifest.update(status="running"))
+    assert "not complete" in cli(f"reproduce={stored}").err
+    edit(stored / "manifest.json", lambda manifest: manifest.update(format=99))
+    assert "format 99" in cli(f"reproduce={stored}").err

@@ -1,0 +1,5 @@
+- experiment=[marginal,markov,compare,training,point,diagnose]
+- image_size=8
+- num_images=1
+- num_steps=20
+- timesteps=[0,5,20]
