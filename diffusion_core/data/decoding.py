@@ -1,12 +1,13 @@
 """Decodes image files to the pixels that a viewer shows, at their full depth."""
 
 import math
+import re
+import sys
 from dataclasses import replace
 from typing import IO
 
 import numpy as np
-import torch
-from PIL import ExifTags, Image, TiffImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, TiffImagePlugin, UnidentifiedImageError
 
 from ..extras import import_extra
 from . import colour
@@ -14,31 +15,19 @@ from .picture import Array, Picture
 from .reading import Reading
 
 MAX_PIXELS = 170_000_000
-EXTENSIONS = frozenset(
-    {
-        "jpg",
-        "jpeg",
-        "jpe",
-        "jfif",
-        "png",
-        "webp",
-        "tif",
-        "tiff",
-        "bmp",
-        "gif",
-        "avif",
-        "heic",
-        "heif",
-    }
-)
+EXTENSIONS = (
+    ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".avif",
+    ".heic", ".heif",
+)  # fmt: skip
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF")
+_DEEP_COLOUR = re.compile(r"(RGB[AX]?|LA);16([BLN])")
 _HEIF_BRANDS = (b"heic", b"heix", b"hevc", b"heim", b"heis", b"mif1", b"msf1")
 # A JPEG is decoded at no less than this many times the size wanted. At 2, photos fall below
 # 45 dB PSNR of a full decode.
 _OVERSAMPLING = 3
 
 
-def open_image(file: IO[bytes]) -> Image.Image:
+def open_image(file: IO[bytes]) -> ImageFile.ImageFile:
     """Read the header only. The content decides the format, whatever the name says."""
     try:
         return Image.open(file, formats=_FORMATS)
@@ -59,8 +48,8 @@ def decode(file: IO[bytes], reading: Reading, size: int | None) -> Picture:
     width, height = image.size
     if width * height > MAX_PIXELS:
         raise _too_large()
-    if image.format == "PNG" and image.mode != "I;16" and ";16" in str(image.tile[0].args):
-        return from_pillow(image, reading, _deep_colour(file))
+    if image.tile and (deep := _DEEP_COLOUR.search(str(image.tile[0].args))):
+        return from_pillow(image, reading, _deep_colour(file, image, *deep.groups()))
     drafted = image.draft(None, (size * _OVERSAMPLING,) * 2) if size else None
     picture = from_pillow(image, reading)
     if drafted is None:
@@ -73,9 +62,8 @@ def from_pillow(image: Image.Image, reading: Reading, deep: Array | None = None)
     image.load()
     profile = None if reading.ignore_profiles else image.info.get("icc_profile")
     if deep is not None or image.mode.startswith(("I", "F")):
-        values, highest = _deep_values(
-            image, np.atleast_3d(image) if deep is None else deep, reading
-        )
+        stored = np.atleast_3d(np.asarray(image)) if deep is None else deep
+        values, highest = _deep_values(image, stored, reading)
     else:
         if image.mode == "CMYK" and profile and (found := colour.transform(profile, "CMYK")):
             flat, profile = found.apply(image), None
@@ -111,7 +99,8 @@ def _deep_values(image: Image.Image, stored: Array, reading: Reading) -> tuple[A
             f"holds {stored.dtype} values, from {stored.min():g} to {stored.max():g}, whose range "
             "is not known. Set value_range=[lowest,highest]"
         )
-    values, highest = stored.astype(np.float32), 65535
+    values: Array = stored.astype(np.float32)
+    highest = 65535
     if isinstance(image, TiffImagePlugin.TiffImageFile) and image.mode.startswith("I;16"):
         highest = 2 ** math.prod(image.tag_v2[TiffImagePlugin.BITSPERSAMPLE]) - 1
         if image.tag_v2.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION) == 0:  # White is zero.
@@ -123,12 +112,23 @@ def _deep_values(image: Image.Image, stored: Array, reading: Reading) -> tuple[A
     return values, highest
 
 
-def _deep_colour(file: IO[bytes]) -> Array:
-    from torchvision.io import decode_png
+def _deep_colour(file: IO[bytes], image: Image.Image, bands: str, order: str) -> Array:
+    """Pillow keeps a 16-bit colour's high byte. Told the other byte order, it keeps the low one."""
 
-    file.seek(0)
-    decoded: torch.Tensor = decode_png(torch.frombuffer(bytearray(file.read()), dtype=torch.uint8))
-    return decoded.permute(1, 2, 0).numpy()
+    def unpacked_as(raw_mode: str) -> Array:
+        again = open_image(file)
+        again.tile = [
+            tile._replace(args=(raw_mode, *tile.args[1:]) if type(tile.args) is tuple else raw_mode)
+            for tile in again.tile
+        ]
+        return np.asarray(again)
+
+    if bands == "LA":  # Its four bytes fit one 8-bit colour.
+        return unpacked_as("RGBA").view(">u2")
+    is_little = order == "L" or (order == "N" and sys.byteorder == "little")
+    low = unpacked_as(f"{bands};16{'B' if is_little else 'L'}")
+    values: Array = np.asarray(image).astype(np.uint16) << 8 | low
+    return values
 
 
 def _too_large() -> ValueError:

@@ -54,7 +54,7 @@ def folder(path: FilePath, **reading: Any) -> Source:
         return Files(str(root.parent), root.parent, [root.name], Reading(**reading))
     paths = sorted(_walk(root), key=_composed)
     if not paths:
-        raise ValueError(f"{root}: holds no images ({', '.join(sorted(EXTENSIONS))}).")
+        raise ValueError(f"{root}: holds no images ({', '.join(EXTENSIONS)}).")
     return Files(str(root), root, paths, Reading(**reading))
 
 
@@ -89,7 +89,7 @@ def _walk(root: Path) -> Iterator[str]:
                 if os.path.isdir(entry) if is_link else entry.is_dir():
                     if not (is_link and root.resolve().is_relative_to(Path(entry).resolve())):
                         (links if is_link else folders).append(f"{prefix}{name}/")
-                elif name.rpartition(".")[2].lower() in EXTENSIONS and (is_link or entry.is_file()):
+                elif name.lower().endswith(EXTENSIONS) and (is_link or entry.is_file()):
                     yield prefix + name
         links.sort(reverse=True)
 

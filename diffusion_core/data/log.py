@@ -13,9 +13,7 @@ class ReadLog:
 
     fingerprints: dict[str, str] = field(default_factory=dict)  # name -> SHA-256
     skipped: dict[str, str] = field(default_factory=dict)  # name -> cause
-    enlarged: dict[int, tuple[int, str]] = field(
-        default_factory=dict
-    )  # size -> smallest side, name
+    enlarged: dict[int, tuple[int, str]] = field(default_factory=dict)  # size -> least side, name
     all_grey: bool = True
 
     def add(self, name: str, digest: str) -> None:

@@ -74,6 +74,8 @@ class Picture:
         ]
         batch = torch.from_numpy(values)[None].permute(0, 3, 1, 2)
         resized = interpolate(batch, scale_factor=scales, mode="bilinear", antialias=True)
+        if resized.is_floating_point():  # Rounding can carry an average past what was averaged.
+            resized.numpy().clip(values.min(), values.max(), out=resized.numpy())
         return resized[0].permute(1, 2, 0).numpy()[:height, :width]
 
 

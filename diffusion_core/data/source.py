@@ -1,4 +1,4 @@
-"""The one interface to data: a source lists raw entries, and this module streams them as batches."""
+"""The one interface to data: a source lists raw entries, which are streamed here as batches."""
 
 import functools
 import itertools
@@ -99,7 +99,7 @@ class Source(ABC):
         which: str | Sequence[int | str] = "first",
         seed: int = 0,
     ) -> Batch:
-        """The "first" `count` readable images, a "random" sample, or a list of indices and names."""
+        """The "first" `count` readable images, a "random" sample, or those that a list names."""
         if isinstance(which, str) and which not in ("first", "random"):
             which = [which]
         found: dict[int, tuple[Tensor, str]] = {}
@@ -178,6 +178,8 @@ class Source(ABC):
 
 def checked(indices: Sequence[int] | None, total: int) -> Sequence[int]:
     """The indices that `entries` was given, for a source of known length."""
-    if indices:
-        integer("index", indices[-1], 0, total - 1)
+    if indices and indices[-1] >= total:
+        raise ValueError(
+            f"There is no image at index {indices[-1]}. The dataset has {total}, counted from 0."
+        )
     return range(total) if indices is None else indices

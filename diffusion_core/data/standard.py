@@ -16,7 +16,8 @@ def torchvision_dataset(
     name: str, path: FilePath = "data", split: str = "train", download: bool = False, **reading: Any
 ) -> Source:
     """CIFAR10, MNIST, FashionMNIST or CelebA, from the folder that torchvision calls `root`."""
-    options = Reading(**{"channels": _CHANNELS[choice("name", name, _CHANNELS)]} | reading)
+    reading.setdefault("channels", _CHANNELS[choice("name", name, _CHANNELS)])
+    options = Reading(**reading)
     if name == "CelebA":
         part: dict[str, Any] = {"split": choice("split", split, ("train", "valid", "test", "all"))}
     else:

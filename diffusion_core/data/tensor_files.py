@@ -67,15 +67,10 @@ def tensors(path: FilePath, key: str | None = None, **reading: Any) -> Source:
         return Stack(str(file), opener(file, key), options)
     except pickle.UnpicklingError as error:
         raise ValueError(f"{file}: is damaged, or holds objects other than tensors.") from error
-    except (
-        ValueError,
-        TypeError,
-        RuntimeError,
-        EOFError,
-        zipfile.BadZipFile,
-        SafetensorError,
-    ) as error:
+    except (ValueError, TypeError) as error:
         raise ValueError(f"{file}: {error}") from error
+    except (OSError, RuntimeError, EOFError, zipfile.BadZipFile, SafetensorError) as error:
+        raise ValueError(f"{file}: is damaged, or cannot be read ({error}).") from error
 
 
 def from_tensor(images: Tensor | Array, **reading: Any) -> Source:
@@ -139,11 +134,14 @@ def _pt(file: Path, key: str | None) -> Opened:
 
 
 def _safetensors(file: Path, key: str | None) -> Opened:
-    opened: Any = safe_open(file, "pt")
+    def reopen() -> Any:
+        return safe_open(file, "pt")
+
+    opened = reopen()
     names = opened.keys()
     shapes = {name: opened.get_slice(name).get_shape() for name in names}
     name = _pick(key, shapes)
-    return shapes[name], lambda: safe_open(file, "pt").get_slice(name)
+    return shapes[name], lambda: reopen().get_slice(name)
 
 
 _OPENERS = {".npy": _npy, ".npz": _npz, ".pt": _pt, ".pth": _pt, ".safetensors": _safetensors}

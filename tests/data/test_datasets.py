@@ -1,4 +1,4 @@
-"""Users' own datasets, torchvision's and Hugging Face's, each from small files in its real format."""
+"""Users' own datasets, torchvision's and Hugging Face's, from small files in the real formats."""
 
 import io
 import pickle
@@ -49,7 +49,7 @@ def test_a_users_dataset_of_any_item(item):
             [4, 1],
         )
         assert source.holds_pixels
-        with pytest.raises(ValueError, match="index: 6"):
+        with pytest.raises(ValueError, match="index 6"):
             source.take(1, 8, [6])
 
 
@@ -86,13 +86,14 @@ def test_mnist_stays_one_channel_of_28_px(tmp_path, name):
 def test_celeba(tmp_path, monkeypatch):
     monkeypatch.setattr(torchvision.datasets.celeba, "check_integrity", lambda *_: True)
     (folder := tmp_path / "celeba/img_align_celeba").mkdir(parents=True)
-    Image.new("RGB", (178, 218), (200,) * 3).save(folder / "1.jpg")
+    for name in ("1.jpg", "2.jpg"):
+        Image.new("RGB", (178, 218), (200,) * 3).save(folder / name)
     for name in ("list_eval_partition", "identity_CelebA"):
-        (folder.parent / f"{name}.txt").write_text("1.jpg 0\n")
+        (folder.parent / f"{name}.txt").write_text("1.jpg 0\n2.jpg 0\n")
     for name in ("bbox", "landmarks_align", "attr"):
-        (folder.parent / f"list_{name}_celeba.txt").write_text("1\nvalue\n1.jpg 1\n")
+        (folder.parent / f"list_{name}_celeba.txt").write_text("2\na b\n1.jpg 1 1\n2.jpg 1 1\n")
     assert np.array_equal(
-        pixels(data.torchvision_dataset("CelebA", tmp_path)), np.full((1, 178, 178, 3), 200)
+        pixels(data.torchvision_dataset("CelebA", tmp_path)), np.full((2, 178, 178, 3), 200)
     )
 
 

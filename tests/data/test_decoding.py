@@ -3,6 +3,7 @@ import zlib
 
 import numpy as np
 import pytest
+import tifffile
 import torch
 from picture_files import linear_profile, photo, png_16
 from PIL import Image, ImageOps
@@ -120,6 +121,15 @@ def test_a_colour_profile_is_honoured(saved, mode, space):
     )
     assert low == pytest.approx([srgb] * 3, abs=0.005)
     assert 0 < high[0] - low[0] < 0.002
+
+
+@pytest.mark.parametrize("byteorder", "<>")
+@pytest.mark.parametrize("options", [{}, {"compression": "zlib"}, {"tile": (16, 16)}])
+def test_a_16_bit_colour_tiff_keeps_its_depth(tmp_path, byteorder, options):
+    stored = np.random.default_rng(0).integers(0, 65536, (32, 32, 3), np.uint16)
+    tifffile.imwrite(tmp_path / "a.tif", stored, byteorder=byteorder, photometric="rgb", **options)
+    found = load_image(tmp_path / "a.tif", 32).permute(1, 2, 0)
+    np.testing.assert_allclose(found, stored / 32767.5 - 1, atol=1e-6)
 
 
 def test_a_float_tiff_needs_its_range(saved):

@@ -49,7 +49,7 @@ def test_images_are_chosen_by_index_name_or_sample(tmp_path):
     for wrong, message in [
         ("1.png", "fits 2"),
         ("z.png", "no image"),
-        (4, "index: 4"),
+        (4, "index 4"),
         (-1, "index: -1"),
     ]:
         with pytest.raises(ValueError, match=message):
