@@ -1,7 +1,7 @@
 """Checks of plain arguments. Each returns the value, or raises an error that names it."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sized
 from numbers import Integral, Real
 
 
@@ -13,6 +13,13 @@ def integer(name: str, value: object, low: int, high: int) -> int:
     if not low <= whole <= high:
         raise ValueError(f"{name}: {whole} is out of range. Use a value from {low} to {high}.")
     return whole
+
+
+def length(name: str, values: Sized, low: int, high: int) -> int:
+    """How many values there are, from `low` to `high`."""
+    if not low <= len(values) <= high:
+        raise ValueError(f"{name}: got {len(values)} values. Give from {low} to {high} of them.")
+    return len(values)
 
 
 def number(name: str, value: object, above: float = -math.inf, most: float = math.inf) -> float:

@@ -74,11 +74,11 @@ def plan(settings: Mapping[str, Any]) -> Plan:
             against[name] = _schedule(options, num_steps)[0] if options else schedule
     options = dict(settings["dataset"])
     show = options.pop("show")
+    show = show if isinstance(show, (str, list)) else [show]
     with _naming("dataset"):
         source = _source(options)
     inputs = Inputs(
-        schedule, settings["label"], against, source, show=show if isinstance(show, (str, list)) else [show],
-        seed=seed, device=device,
+        schedule, settings["label"], against, source, show=show, seed=seed, device=device,
         **{key: settings[key] for key in ("image_size", "num_images", "timesteps", "sizes")},
     )  # fmt: skip
     modules = {name: experiment_module(name) for name in settings["experiment"]}
@@ -107,7 +107,8 @@ def _naming(part: str) -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError, OmegaConfBaseException) as error:
-        raise ValueError(f"{part}: {explain(error)}") from error
+        text = explain(error)
+        raise ValueError(text if text.startswith(f"{part}.") else f"{part}: {text}") from error
 
 
 def _device(name: str) -> torch.device:
@@ -132,7 +133,7 @@ def _device(name: str) -> torch.device:
 def _schedule(options: Mapping[str, Any], num_steps: int | None) -> tuple[Schedule, int]:
     """The schedule, and its number of steps before respacing."""
     arguments = {key: value for key, value in options.items() if key not in _TRANSFORMS}
-    built = _call(arguments, num_steps=num_steps)
+    built = _call("schedule", arguments, num_steps)
     base = built if isinstance(built, Schedule) else Schedule.from_betas(built)
     if num_steps not in (None, base.num_steps):
         raise ValueError(f"has {base.num_steps} steps, which contradicts num_steps={num_steps}.")
@@ -152,8 +153,8 @@ def _schedule(options: Mapping[str, Any], num_steps: int | None) -> tuple[Schedu
 def _source(options: dict[str, Any]) -> data.Source:
     reading = {key: value for key in _READING if (value := options.pop(key, None)) is not None}
     if options.get("_target_") in OWN_TARGETS:
-        built = _call(options, reading)
-    elif not isinstance(built := _call(options), data.Source):
+        built = _call("dataset", options, **reading)
+    elif not isinstance(built := _call("dataset", options), data.Source):
         is_array = isinstance(built, (torch.Tensor, np.ndarray))
         built = (data.from_tensor if is_array else data.from_dataset)(built, **reading)
     if not isinstance(built, data.Source):
@@ -162,7 +163,7 @@ def _source(options: dict[str, Any]) -> data.Source:
 
 
 def _call(
-    options: Mapping[str, Any], extra: Mapping[str, Any] | None = None, num_steps: int | None = None
+    group: str, options: Mapping[str, Any], num_steps: int | None = None, **extra: Any
 ) -> Any:
     """Call a `_target_` with the keys beside it, and with `num_steps` if it takes that."""
     arguments = {key: value for key, value in options.items() if key != "path" or value is not None}
@@ -171,14 +172,14 @@ def _call(
         raise TypeError("its YAML file needs a _target_, such as my_module.my_function.")
     if target in OWN_TARGETS:
         function = OWN_TARGETS[target]
-        known = [
-            name
-            for name in inspect.signature(function).parameters
-            if name not in ("reading", "num_steps")
-        ]
+        parameters = inspect.signature(function).parameters
+        known = [name for name in parameters if name not in ("reading", "num_steps")]
+        for name in set(known) - set(arguments):
+            if parameters[name].default is inspect.Parameter.empty:
+                raise ValueError(f"{group}.{name} is required. Add {group}.{name}=... to set it.")
         if unknown := set(arguments) - set(known):
             raise ValueError(
-                f"{', '.join(sorted(unknown))}: not used by {target.rpartition('.')[2]}, which takes "
+                f"{', '.join(sorted(unknown))}: not used by {function.__name__}, which takes "
                 f"{', '.join(known) or 'no options'}."
             )
     else:
@@ -189,7 +190,7 @@ def _call(
     steps = inspect.signature(function).parameters.get("num_steps")
     if steps and (num_steps or steps.default is steps.empty):
         arguments["num_steps"] = num_steps or 1000
-    return function(**arguments, **extra or {})
+    return function(**arguments, **extra)
 
 
 def _options(module: ModuleType, given: Any) -> list[Any]:

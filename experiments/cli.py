@@ -33,6 +33,8 @@ def main() -> None:
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         sys.exit(130)
+    except SystemExit as stop:
+        raise (stop.__cause__ if wants_traceback and stop.__cause__ else stop) from None
     except Exception as error:
         if wants_traceback:
             raise

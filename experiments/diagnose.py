@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 
 from diffusion_core import Schedule, diagnosis
-from diffusion_core.arguments import integer, number
+from diffusion_core.arguments import integer, length, number
 from diffusion_core.diagnosis import Diagnosis, Estimate, Recommendation, Spectrum
 from diffusion_core.diagnosis.assessing import FIRM_COUNT
 from diffusion_core.diagnosis.measuring import DEFAULT_SAMPLE, MAX_SIZES
@@ -33,7 +33,7 @@ def check(inputs: Inputs, options: Options) -> None:
     if options.reference_level is not None:
         number("reference_level", options.reference_level, -50, 50)
     if inputs.sizes is not None:
-        integer("sizes, its length", len(inputs.sizes), 1, MAX_SIZES)
+        length("sizes", inputs.sizes, 1, MAX_SIZES)
 
 
 def run(inputs: Inputs, options: Options | None = None) -> list[Record]:

@@ -86,7 +86,7 @@ def _what_is_left(inputs: Inputs, spectrum: Spectrum, image: Tensor, display: Di
     return Grid(
         "what_is_left",
         f"What is left at {spectrum.size} px, under {inputs.label}",
-        "Below each noised image is the clean one, without the frequencies that lie under the noise.",
+        "Below each noised image is the clean one, without the frequencies under the noise.",
         np.stack([display.noised(inputs.diffuser, image, inputs.steps, inputs.seed)[0], left]),
         ["noised", "what is left"],
         column_titles(inputs.schedule, inputs.steps),
@@ -160,8 +160,11 @@ def _denoising(inputs: Inputs, spectra: list[Spectrum]) -> list[Record]:
             x_t = inputs.diffuser.q_sample(x0, t, seed=inputs.seed)
             errors = diagnosis.measured_error(spectrum, schedule, x0, x_t, t).cpu().double().numpy()
             found.append({
-                "image_size": spectrum.size, "t": t, "predicted": spectrum.denoising_error(float(snr[t])),
-                "measured": float(errors.mean()), "margin": 2 * float(errors.std()) / math.sqrt(len(x0)),
+                "image_size": spectrum.size,
+                "t": t,
+                "predicted": spectrum.denoising_error(float(snr[t])),
+                "measured": float(errors.mean()),
+                "margin": 2 * float(errors.std()) / math.sqrt(len(x0)),
                 "num_images": len(x0),
             })  # fmt: skip
         measured, margins = ([row[key] for row in found] for key in ("measured", "margin"))

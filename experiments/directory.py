@@ -51,10 +51,8 @@ class RunDirectory:
         """Claim the folder. Of two runs that race for it, one is refused."""
         require_unused(folder)
         (folder / LOG).touch(exist_ok=False)
-        self.folder, self.manifest = (
-            folder,
-            {"format": FORMAT, "status": None, **manifest, "files": {}},
-        )
+        self.folder = folder
+        self.manifest = {"format": FORMAT, "status": None, **manifest, "files": {}}
         self.set_status("running")
 
     def write(self, name: str, content: bytes) -> None:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from diffusion_core import ForwardDiffuser, Schedule, data, schedules
-from diffusion_core.arguments import integer
+from diffusion_core.arguments import integer, length
 
 from .display import Display
 
@@ -40,7 +40,7 @@ class Inputs:
         integer("seed", self.seed, 0, 2**64 - 1)
         integer("num_images", self.num_images, 1, MAX_IMAGES)
         if not isinstance(self.show, str):
-            integer("dataset.show, its length", len(self.show), 1, MAX_IMAGES)
+            length("dataset.show", self.show, 1, MAX_IMAGES)
         if self.image_size is not None:
             integer("image_size", self.image_size, 1, MAX_IMAGE_SIZE)
         for size in self.sizes or ():
@@ -102,7 +102,7 @@ class Inputs:
 
 
 def check_timesteps(name: str, timesteps: Sequence[int], last: int, remedy: str) -> None:
-    integer(f"{name}, its length", len(timesteps), 1, MAX_TIMESTEPS)
+    length(f"{name}", timesteps, 1, MAX_TIMESTEPS)
     for t in timesteps:
         if isinstance(t, int) and t > last:
             raise ValueError(

@@ -26,20 +26,22 @@ from .redaction import hide, hide_in_text, hide_overrides
 
 
 def run_job(config: DictConfig) -> None:
-    """In a sweep, a failure is recorded and the other jobs go on. Alone, it is raised."""
+    """In a sweep, a failure is recorded and the other jobs go on. Alone, it ends the run."""
     hydra = HydraConfig.get()
     job, in_sweep = _Job(config, hydra), hydra.mode == RunMode.MULTIRUN
     warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # We have our own limit.
     if "SLURM_CPUS_PER_TASK" in os.environ and "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(int(os.environ["SLURM_CPUS_PER_TASK"]))
+    if in_sweep:
+        job.claim()  # So that the sweep's summary can list even a job whose config is wrong.
     try:
-        if in_sweep:
-            job.claim()
         sections = job.run()
     except BaseException as error:
         problem = job.record_failure(error)
-        if not (in_sweep and isinstance(error, Exception)):
+        if not isinstance(error, Exception):
             raise
+        if not in_sweep:  # Hydra would print any other error, with the overrides' secrets.
+            raise SystemExit(f"Error: {terminal.printable(problem)}") from error
         print(f"{job.folder.name}: failed: {terminal.printable(problem)}", file=sys.stderr)
         return
     if in_sweep:
@@ -97,7 +99,8 @@ class _Job:
         ran = f"Ran {', '.join(self._settings['experiment'])} on {manifest['data']['source']}"
         return (
             f"{terminal.summary(sections, self.folder, self._same_data())}\n\n"
-            f"{terminal.printable(ran)} (device: {manifest['device']}).\n{terminal.where_to_look(self.folder)}"
+            f"{terminal.printable(ran)} (device: {manifest['device']}).\n"
+            f"{terminal.where_to_look(self.folder)}"
         )
 
     def record_failure(self, error: BaseException) -> str:

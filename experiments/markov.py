@@ -24,7 +24,7 @@ _EDGES = np.linspace(-4, 4, 65)
 def check(inputs: Inputs) -> None:
     if inputs.images.numel() * inputs.steps[-1] > MAX_DRAWS:
         raise ValueError(
-            f"markov: {inputs.steps[-1]:,} steps of {inputs.images.numel():,} values are past the "
+            f"{inputs.steps[-1]:,} steps of {inputs.images.numel():,} values are past the "
             f"limit of {MAX_DRAWS:.0e} draws. Lower num_steps, num_images or image_size."
         )
 
@@ -43,7 +43,7 @@ def run(inputs: Inputs) -> list[Record]:
     )
     pictures, first = [], 0
     with progress_bar("markov", len(clean)) as bar:
-        for x0 in clean.split(-(-_MIN_VALUES * 2 // clean[0].numel())):
+        for x0 in torch.split(clean, -(-_MIN_VALUES * 2 // clean[0].numel())):
             chain = inputs.diffuser.trajectory(x0, taken, seed=inputs.seed, first_index=first)
             frames = dict(zip(taken, chain, strict=True))
             agreement.add(x0, [frames[t] for t in steps])

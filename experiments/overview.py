@@ -1,4 +1,4 @@
-"""What every run reports, whichever experiments it holds: its schedule, and how its data was read."""
+"""What every run reports, whatever its experiments: its schedule, and how its data was read."""
 
 from .curves import schedule_panels, summary
 from .explorers import image_explorer

@@ -99,10 +99,6 @@ def _job_folder(*, _root_: DictConfig) -> str:
 
 
 def _text(value: Any) -> str:
-    return (
-        f"[{','.join(map(_text, value))}]"
-        if isinstance(value, list)
-        else "null"
-        if value is None
-        else str(value)
-    )
+    if isinstance(value, list):
+        return f"[{','.join(map(_text, value))}]"
+    return "null" if value is None else str(value)

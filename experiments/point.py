@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from diffusion_core import ForwardDiffuser, Schedule, schedules
-from diffusion_core.arguments import integer, number
+from diffusion_core.arguments import length, number
 
 from .agreement import Agreement
 from .explorers import point_explorer
@@ -32,7 +32,7 @@ def check(inputs: Inputs, options: Options) -> None:
             raise ValueError(f"{name}: got {pair}. Give two numbers, such as [2,0].")
         for value in pair:
             number(name, value, -1e6, 1e6)
-    integer("timesteps, its length", len(options.timesteps), 1, MAX_PANELS)
+    length("timesteps", options.timesteps, 1, MAX_PANELS)
     if options.beta is None:
         check_timesteps(
             "timesteps", options.timesteps, inputs.schedule.num_steps, "or raise num_steps"

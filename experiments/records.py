@@ -24,7 +24,7 @@ class Captioned:
 
 @dataclass(frozen=True)
 class Grid(Captioned):
-    """`images` is uint8 [rows, columns, H, W, 3]. `note` says how they were scaled, if they were."""
+    """`images` is uint8 [rows, columns, H, W, 3]. `note` says how they were scaled, if at all."""
 
     images: NDArray[np.uint8]
     rows: Sequence[str]

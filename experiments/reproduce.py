@@ -1,4 +1,4 @@
-"""Runs a stored config again and compares. A stored run is a stranger's data, never instructions."""
+"""Runs a stored config again and compares. A stored run is a stranger's data, never code."""
 
 import math
 import zipfile
@@ -21,9 +21,10 @@ from .redaction import REDACTED, leaves
 from .settings import Settings, plain
 
 RELATIVE, ABSOLUTE, GREY_LEVELS = 1e-4, 1e-7, 1
-_KEYS = {
+_KEYS: dict[str, Any] = {
     "schedule": dict, "dataset": dict, "experiment": dict, "against_schedules": dict, "label": str,
-    **dict.fromkeys(("num_steps", "image_size", "num_images", "timesteps", "sizes", "seed"), object),
+    "num_steps": int, "num_images": int, "seed": int, "timesteps": list,
+    "image_size": int | None, "sizes": list | None,
 }  # fmt: skip
 _LISTED = 5
 
@@ -36,7 +37,7 @@ class StoredRun:
                 f"{folder}: is {status!r}, not complete, so it has nothing to compare."
             )
         try:
-            self._config = {key: self._manifest["config"][key] for key in self._manifest["config"]}
+            self._config = {**self._manifest["config"]}
             if wrong := [
                 key for key, kind in _KEYS.items() if not isinstance(self._config[key], kind)
             ]:

@@ -9,7 +9,7 @@ import hydra
 from hydra.core.global_hydra import GlobalHydra
 from omegaconf import DictConfig, OmegaConf
 
-from diffusion_core.arguments import choice, integer
+from diffusion_core.arguments import choice, length
 
 from .building import experiment_module, uses
 from .inputs import MAX_COMPARED
@@ -17,10 +17,8 @@ from .redaction import hide_overrides
 from .schema import CONF, Config
 
 Settings = dict[str, Any]
-_SHARED_KEYS = (
-    "respace",
-    "spacing",
-)  # They change what t means, so all that are compared take them.
+# They change what t means, so all the schedules that are compared take them.
+_SHARED_KEYS = ("respace", "spacing")
 _PER_USE_KEYS = {"timesteps": "marginal, markov, compare and diagnose", "sizes": "diagnose"}
 
 
@@ -39,7 +37,7 @@ def from_config(config: DictConfig, hydra_config: Any) -> Settings:
             settings[name]["path"] = os.path.abspath(os.path.expanduser(path))
 
     name, own = hydra_config.runtime.choices.get("schedule") or "schedule", settings["schedule"]
-    integer("against, its length", len(settings["against"]), 0, MAX_COMPARED)
+    length("against", settings["against"], 0, MAX_COMPARED)
     options = _options(tuple(dict.fromkeys([*settings["against"], name])))
     original = plain(options[name], resolve=False)
     changes = [
@@ -74,9 +72,11 @@ def _options(names: tuple[str, ...]) -> dict[str, Any]:
     for name in names:
         choice("against", name, [*known, name] if "/" in name else known)
     composed = hydra.compose(overrides=[f"+schedule@n{i}={name}" for i, name in enumerate(names)])
+    found = plain(composed, resolve=False)
     common = OmegaConf.load(CONF / "config.yaml").schedule
+    # Not OmegaConf.merge, in which a required key (???) would yield to the common null.
     return {
-        name: OmegaConf.merge(common, composed.get(f"n{i}", {})) for i, name in enumerate(names)
+        name: OmegaConf.create({**common, **found.get(f"n{i}", {})}) for i, name in enumerate(names)
     }
 
 

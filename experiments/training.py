@@ -122,7 +122,7 @@ def _effort(inputs: Inputs, options: Options, chances: torch.Tensor, weights: to
     return Plot(
         "training_weights",
         "Where training spends its effort",
-        "Noisy steps are on the left, clean ones on the right. Any step at SNR 0 joins the first bin.",
+        "Noisy steps are on the left, clean ones on the right. SNR 0 joins the first bin.",
         [
             Panel("Share of training", "ln SNR", "density", shares),
             Panel(

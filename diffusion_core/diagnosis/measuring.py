@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..arguments import integer
+from ..arguments import integer, length
 from ..batches import check_batch
 from ..coefficients import widest
 from ..data import Source, from_tensor
@@ -39,7 +39,7 @@ def measure(
     """
     if isinstance(data, Tensor):
         device, data = device or data.device, _as_source(data)
-    integer("number of sizes", len(sizes), 1, MAX_SIZES)
+    length("sizes", sizes, 1, MAX_SIZES)
     largest = max(integer("sizes", data.size or 64 if s is None else s, 1, MAX_SIZE) for s in sizes)
     indices = None if sample is None else data.sample(integer("sample", sample, 2, 2**62), seed)
     total = len(data) if indices is None else len(indices)

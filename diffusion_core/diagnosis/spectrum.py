@@ -53,7 +53,7 @@ class Spectrum:
         place = torch.unravel_index(self.power.argmax(), self.power.shape)
         error = math.sqrt(2 / (self.count - 1))  # Of ln P, for a Gaussian coefficient.
         if max(place[1:]) <= LAYOUT_BAND:
-            error = max(error, self._error(self._squares[(slice(None), *place)] / top))
+            error = max(error, self._error(self._squares[:, place[0], place[1], place[2]] / top))
         # The largest of many near-equal estimates is too large, so the lower end allows for them.
         rivals = int((self.power > top * math.exp(-2 * Z_95 * error)).sum())
         z = NormalDist().inv_cdf(1 - 0.025 / rivals)
@@ -86,7 +86,10 @@ class Spectrum:
             ),
             torch.zeros(len(self.corners)),
         )
-        margin = Z_95 * max(self._error(shares), 0.5 / math.sqrt(self.count - 1))
+        # Few images understate their own spread, so it is at least that of Gaussian coefficients.
+        members = rings.bincount()[1 : LAYOUT_BAND + 1]
+        gaussian = math.sqrt(2 * (weights**2 / members).sum() / (self.count - 1))
+        margin = Z_95 * max(self._error(shares), gaussian)
         return Estimate(value, value - margin, value + margin)
 
     def cutoffs(self, snr: Tensor) -> Tensor:

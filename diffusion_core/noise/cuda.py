@@ -17,7 +17,7 @@ CHAIN_TILE = 512  # Smaller, since a chain's only parallelism is across its valu
 _UNSPECIALISED = ["rows", "seed", "first_index", "step", "purpose", "num_stops"]
 
 
-@triton.jit
+@triton.jit  # type: ignore[untyped-decorator]
 def _tile(rows: tl.tensor, width: tl.tensor, ROWS: tl.constexpr, COLUMNS: tl.constexpr) -> tl.tuple:
     pieces = tl.cdiv(width, COLUMNS)
     row = (tl.program_id(0) // pieces).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
@@ -27,7 +27,7 @@ def _tile(rows: tl.tensor, width: tl.tensor, ROWS: tl.constexpr, COLUMNS: tl.con
     return row, block, row * width + column, (row < rows) & (column < width)
 
 
-@triton.jit
+@triton.jit  # type: ignore[untyped-decorator]
 def _box_muller(first: tl.tensor, second: tl.tensor) -> tl.tuple:
     u = ((first >> 1) | 1).to(tl.float32) * 2.0**-31
     radius = tl.sqrt(-2 * tl.log(u))
@@ -35,7 +35,7 @@ def _box_muller(first: tl.tensor, second: tl.tensor) -> tl.tuple:
     return radius * tl.cos(angle), radius * tl.sin(angle)
 
 
-@triton.jit
+@triton.jit  # type: ignore[untyped-decorator]
 def _draw(
     seed: tl.tensor, block: tl.tensor, step: tl.tensor, index: tl.tensor, purpose: tl.tensor
 ) -> tl.tensor:
@@ -52,13 +52,13 @@ def _draw(
     return tl.interleave(tl.interleave(z0, z2), tl.interleave(z1, z3))
 
 
-@triton.jit
+@triton.jit  # type: ignore[untyped-decorator]
 def _combine(a: tl.tensor, x: tl.tensor, sigma: tl.tensor, noise: tl.tensor) -> tl.tensor:
     signal = a * x.to(a.dtype)
     return tl.where(sigma == 0, signal, signal + sigma * noise.to(a.dtype))
 
 
-@triton.jit(do_not_specialize=_UNSPECIALISED)
+@triton.jit(do_not_specialize=_UNSPECIALISED)  # type: ignore[untyped-decorator]
 def mix_kernel(
     x: tl.tensor,
     scales: tl.tensor,
@@ -92,7 +92,7 @@ def mix_kernel(
         tl.store(out + at, _combine(a, tl.load(x + at, inside), sigma, eps), inside)
 
 
-@triton.jit(do_not_specialize=_UNSPECIALISED)
+@triton.jit(do_not_specialize=_UNSPECIALISED)  # type: ignore[untyped-decorator]
 def chain_kernel(
     x: tl.tensor,
     scales: tl.tensor,
@@ -128,7 +128,7 @@ def _launch(kernel: Any, like: Tensor, tile: int, where: Address, **arguments: A
     width = like.numel() // rows
     columns = min(tile, max(4, 1 << (width - 1).bit_length()))
     programs = -(-rows // (tile // columns)) * -(-width // columns)
-    with torch.cuda.device_of(like):
+    with torch.cuda.device_of(like):  # type: ignore[no-untyped-call]
         kernel[(programs,)](
             rows=rows,
             width=width,

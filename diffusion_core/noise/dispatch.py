@@ -92,7 +92,9 @@ def chain(x: Tensor, scales: Tensor, timesteps: Sequence[int], where: Address) -
 
 def is_differentiated(x: Tensor) -> bool:
     """Whether autograd follows x, backward or forward."""
-    return (x.requires_grad and torch.is_grad_enabled()) or unpack_dual(x).tangent is not None
+    if x.requires_grad and torch.is_grad_enabled():
+        return True
+    return unpack_dual(x).tangent is not None  # type: ignore[no-untyped-call]
 
 
 def draw_eagerly(

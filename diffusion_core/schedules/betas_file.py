@@ -84,7 +84,7 @@ def _from_table(rows: list[Row], names: tuple[str, ...]) -> Schedule:
         table = [[_number(row, i) for i, cell in enumerate(row[1]) if cell] for row in rows]
     except ValueError as error:
         raise ValueError(
-            f'{error} If that is a header, call the betas "{names[0]}", or set column to their name.'
+            f'{error} If that is a header, call the betas "{names[0]}", or set column to them.'
         ) from error
     if len(table) == 1 or all(len(values) == 1 for values in table):
         return _from_values(table)

@@ -204,8 +204,8 @@ class Schedule:
         return hash((self._scaling, self.num_steps, float(self._log_snr[-1])))
 
     def __repr__(self) -> str:
-        first, last = self._log_snr[1], self._log_snr[-1]
-        return f"<Schedule: {self.num_steps} steps, {self._scaling}, log SNR {first:.4g} to {last:.4g}>"
+        span = f"{self._log_snr[1]:.4g} to {self._log_snr[-1]:.4g}"
+        return f"<Schedule: {self.num_steps} steps, {self._scaling}, log SNR {span}>"
 
 
 def _log1mexp(x: Tensor) -> Tensor:

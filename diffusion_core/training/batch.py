@@ -18,7 +18,7 @@ from .weightings import WEIGHTINGS, Weighting, weights
 
 
 class TrainingBatch(NamedTuple):
-    """`t` is int64 [B], in 1..T. `weight` is [B], and multiplies each image's mean squared error."""
+    """`t` is int64 [B], in 1..T. `weight` [B] multiplies each image's mean squared error."""
 
     x_t: Tensor
     t: Tensor

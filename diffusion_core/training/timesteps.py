@@ -54,7 +54,7 @@ class LogitNormal:
 
 @dataclass(frozen=True)
 class LogNormal:
-    """Karras et al. 2022: ln sigma is normal, with sigma = SNR^(-1/2), and t is the nearest step."""
+    """Karras et al. 2022: ln sigma is normal, with sigma = SNR^(-1/2); t is the nearest step."""
 
     mean: float = -1.2
     std: float = 1.2
@@ -68,8 +68,11 @@ class LogNormal:
 
 
 SAMPLERS: dict[str, type[Sampler]] = {
-    "uniform": Uniform, "stratified": Stratified, "logit_normal": LogitNormal, "log_normal": LogNormal,
-}  # fmt: skip
+    "uniform": Uniform,
+    "stratified": Stratified,
+    "logit_normal": LogitNormal,
+    "log_normal": LogNormal,
+}
 
 
 def cuts(schedule: Schedule, sampler: Sampler) -> Tensor:
@@ -82,9 +85,8 @@ def probabilities(schedule: Schedule, sampler: Sampler) -> Tensor:
 
 
 def _fractions(schedule: Schedule) -> Tensor:
-    return (
-        torch.arange(1, schedule.num_steps, dtype=torch.float64, device="cpu") / schedule.num_steps
-    )
+    count = schedule.num_steps
+    return torch.arange(1, count, dtype=torch.float64, device="cpu") / count
 
 
 def _standardised(values: Tensor, mean: float, std: float) -> Tensor:

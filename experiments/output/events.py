@@ -101,7 +101,8 @@ def _histograms(sections: Sections) -> Iterator[Stepped]:
             counts = record.counts[i]
             histogram = HistogramProto(
                 min=edges[0], max=edges[-1], num=counts.sum(), sum=counts @ centres,
-                sum_squares=counts @ centres**2, bucket_limit=edges[1:].tolist(), bucket=counts.tolist(),
+                sum_squares=counts @ centres**2, bucket_limit=edges[1:].tolist(),
+                bucket=counts.tolist(),
             )  # fmt: skip
             yield _one(record.timesteps[i], record.name, histo=histogram)
 

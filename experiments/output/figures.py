@@ -65,7 +65,7 @@ def _style() -> Iterator[None]:
 
 
 @functools.cache
-def _settings() -> dict[str, Any]:
+def _settings() -> dict[Any, Any]:
     installed = {font.name for font in fontManager.ttflist}
     settings: dict[Any, Any] = {k: v for k, v in dict.items(mpl.rcParamsDefault) if k != "backend"}
     return settings | {

@@ -24,7 +24,8 @@ def summary(sections: Sections, folder: Path, command: Sequence[str]) -> str:
             f"image_size={export.size}",
         ]
         blocks.append(
-            f"See the schedule for {export.size} px:\n  {shlex.join(show)}\nLoad it in diffusers:\n  {path}"
+            f"See the schedule for {export.size} px:\n  {shlex.join(show)}\n"
+            f"Load it in diffusers:\n  {path}"
         )
     blocks.append(findings_text(sections, aside=True))
     checks = of_type(Check, sections)

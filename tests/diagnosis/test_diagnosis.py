@@ -36,7 +36,7 @@ def field(count, shape=(3, 16, 16), seed=0):
 
 @pytest.fixture(scope="module")
 def known():
-    return measure(field(6000), sample=None)[0]
+    return measure(field(30_000), sample=None)[0]
 
 
 @pytest.mark.parametrize("shape", [(3, 16, 16), (1, 9, 20), (4, 12, 8)])

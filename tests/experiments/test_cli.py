@@ -95,8 +95,9 @@ def test_a_users_own_schedule_and_dataset(cli, tmp_path):
         "def digits(side): return [(torch.rand(1, side, side), 0) for _ in range(3)]\n"
     )
     result = cli(
-        "--config-dir", "mine", "schedule=halving", "num_steps=3", "experiment=marginal", "dataset=custom",
-        "dataset._target_=my_code.digits", "+dataset.side=12", "dataset.value_range=[0,1]", "against=[halving,flow]",
+        "--config-dir", "mine", "schedule=halving", "num_steps=3", "experiment=marginal",
+        "dataset=custom", "dataset._target_=my_code.digits", "+dataset.side=12",
+        "dataset.value_range=[0,1]", "against=[halving,flow]",
     )  # fmt: skip
     assert schedule_of(result).alpha_bar.tolist() == pytest.approx([1, 0.5, 0.25, 0.125])
     assert result.manifest["data"]["shape"] == [1, 12, 12]
@@ -200,7 +201,7 @@ def test_latents_keep_their_own_shape(cli, tmp_path):
         ("dataset=mnist", "dataset.download=true"),
         ("dataset=custom dataset._target_=no.such", "no.such"),
         ("dataset.scale=2", "scale: does not apply"),
-        ("dataset.show=[9]", "index: 9"),
+        ("dataset.show=[9]", "no image at index 9"),
         ("experiment=[]", "experiment: choose"),
         ("experiment=markov experiment.point.beta=0.2", "experiment.point.beta is not a key"),
         ("experiment.point.beta=2", "beta: 2.0 is out of range"),

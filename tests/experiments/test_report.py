@@ -70,7 +70,8 @@ def test_the_images_are_the_library_s(run, visit):
                 x / torch.hypot(schedule.signal_scale[step], schedule.noise_scale[step])
             )
             found = canvas.evaluate(
-                "c => c.getContext('2d').getImageData(0, 0, 64, 64).data.join()"
+                "c => { const copy = new OffscreenCanvas(64, 64).getContext('2d');"
+                "copy.drawImage(c, 0, 0); return copy.getImageData(0, 0, 64, 64).data.join(); }"
             )
             pixels = np.array(found.split(","), int).reshape(64, 64, 4)[..., :3]
             assert np.abs(pixels - expected.permute(1, 2, 0).numpy()).max() <= 1

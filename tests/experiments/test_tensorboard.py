@@ -20,15 +20,17 @@ NAME = '<b>&"x.png'
 def test_tensorboard_shows_a_sweep(tmp_path):
     (grey_folder(tmp_path / "d", ["z.png"]) / NAME).touch()
     sweep = run_process(
-        tmp_path, "schedule=linear,cosine", "num_steps=4000", f"timesteps={list(range(0, 4001, 64)) + [4000]}",
-        "experiment=[marginal,markov]", "image_size=8", "dataset=folder", "dataset.path=d", "dataset.skip_unreadable=true", "-m",
+        tmp_path, "schedule=linear,cosine", "num_steps=4000", "experiment=[marginal,markov]",
+        f"timesteps={[*range(0, 4001, 64), 4000]}", "image_size=8", "dataset=folder",
+        "dataset.path=d", "dataset.skip_unreadable=true", "-m",
     ).ok().folder  # fmt: skip
     port, opener = free_port(), urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def get(route, body=None, **query):
         url = f"http://127.0.0.1:{port}/data/plugin/{route}?{urllib.parse.urlencode(query)}"
+        data, headers = body and json.dumps(body).encode(), {"Content-Type": "text/plain"}
         try:
-            content = opener.open(url, body and json.dumps(body).encode(), timeout=20).read()
+            content = opener.open(urllib.request.Request(url, data, headers), timeout=20).read()
         except OSError:
             return {}
         return content if route.endswith("Image") else json.loads(content)

@@ -7,9 +7,9 @@ import torch
 
 from diffusion_core import ForwardDiffuser, Schedule, schedules
 
-WITH_BETAS = """DDPM DDPMParallel DDIM DDIMParallel PNDM EulerDiscrete EulerAncestralDiscrete HeunDiscrete
-LMSDiscrete KDPM2Discrete KDPM2AncestralDiscrete DPMSolverMultistep DPMSolverSinglestep DEISMultistep
-UniPCMultistep SASolver LCM TCD CogVideoXDDIM CogVideoXDPM"""
+WITH_BETAS = """DDPM DDPMParallel DDIM DDIMParallel PNDM EulerDiscrete EulerAncestralDiscrete
+HeunDiscrete LMSDiscrete KDPM2Discrete KDPM2AncestralDiscrete DPMSolverMultistep DPMSolverSinglestep
+DEISMultistep UniPCMultistep SASolver LCM TCD CogVideoXDDIM CogVideoXDPM"""
 OPTIONS = [
     {},
     {
