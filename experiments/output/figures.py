@@ -2,6 +2,7 @@
 
 import functools
 import math
+import pickle
 import textwrap
 import warnings
 from collections.abc import Iterator
@@ -14,7 +15,9 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
+from matplotlib.image import BboxImage
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.transforms import Bbox, TransformedBbox
 from PIL import Image
 
 from ..inputs import MIN_CELL
@@ -38,6 +41,16 @@ def figure(record: Grid | Plot) -> Figure:
 
 
 def render(record: Grid | Plot) -> Image.Image:
+    """Do not modify the result: a sweep's jobs share the plots that come out alike."""
+    return _drawn(record) if isinstance(record, Grid) else _drawn_once(pickle.dumps(record))
+
+
+@functools.lru_cache(8)
+def _drawn_once(plot: bytes) -> Image.Image:
+    return _drawn(pickle.loads(plot))
+
+
+def _drawn(record: Grid | Plot) -> Image.Image:
     canvas: Any = FigureCanvasAgg(figure(record))
     with _style():
         canvas.draw()
@@ -72,6 +85,7 @@ def _settings() -> dict[Any, Any]:
         "font.family": ["DejaVu Sans", *(name for name in _FALLBACK_FONTS if name in installed)],
         "font.size": 9.0,
         "text.parse_math": False,
+        "text.hinting": "no_hinting",  # Hinting takes a quarter of a figure's time.
         "axes.spines.top": False,
         "axes.spines.right": False,
         "axes.grid": True,
@@ -100,9 +114,9 @@ def _write(page: Figure, x: float, y: float, text: str, va: str = "top", **style
     page.text(x / width, 1 - y / height, text, va=va, linespacing=1.25, **style)
 
 
-def _axes(page: Figure, x: float, y: float, width: float, height: float) -> Axes:
+def _place(page: Figure, x: float, y: float, width: float, height: float) -> Bbox:
     across, down = page.bbox.size
-    return page.add_axes((x / across, 1 - (y + height) / down, width / across, height / down))
+    return Bbox.from_bounds(x / across, 1 - (y + height) / down, width / across, height / down)
 
 
 def _grid(grid: Grid) -> Figure:
@@ -124,9 +138,10 @@ def _grid(grid: Grid) -> Figure:
     page_width = max(left + columns * step_x + _MARGIN, 480)
     top = _heading(grid, page_width)[1] + _height(titles) + 4
     page = _page(grid, page_width, top + rows * step_y + _MARGIN // 2)
-    axes = _axes(page, left, top, columns * step_x, rows * step_y)
-    axes.set_axis_off()
-    axes.imshow(mosaic.reshape(rows * pitch_y, -1, 4), interpolation="nearest", aspect="auto")
+    place = _place(page, left, top, columns * step_x, rows * step_y)
+    picture = BboxImage(TransformedBbox(place, page.transFigure), interpolation="nearest")
+    picture.set_data(mosaic.reshape(rows * pitch_y, -1, 4))
+    page.add_artist(picture)
     centres = [left + column * step_x + width * zoom / 2 for column in range(columns)]
     for x, title in zip(centres, titles, strict=True):
         _write(page, x, top - 4, title, va="bottom", ha="center")
@@ -153,7 +168,8 @@ def _plot(plot: Plot) -> Figure:
     boxes = panel_boxes(plot)
     page = _page(plot, max(box[2] for box in boxes), boxes[-1][3])
     for panel, (x, y, _, _) in zip(plot.panels, boxes, strict=True):
-        _draw(_axes(page, x + 72, y + 26, _AXES_WIDTH, _axes_height(panel)), panel)
+        place = _place(page, x + 72, y + 26, _AXES_WIDTH, _axes_height(panel))
+        _draw(page.add_axes(place.bounds), panel)
     return page
 
 

@@ -149,7 +149,7 @@ def test_every_experiment_works_with_every_schedule(name):
 def test_a_figure_shows_each_pixel_unsmoothed():
     pixels = np.random.default_rng(0).integers(0, 256, (1, 1, 32, 32, 3), np.uint8)
     grid = Grid("a", "Title", "Caption", pixels, ["$a_b^$.png"], ["猫"])
-    box, drawn = figure(grid).axes[0].get_window_extent(), render(grid)
+    box, drawn = figure(grid).artists[0].get_window_extent(), render(grid)
     left, top = round(box.x0), drawn.height - round(box.y1)
     assert np.array_equal(
         np.asarray(drawn)[top : top + 128, left : left + 128],
