@@ -42,5 +42,8 @@ dataset:
 # A job writes .hydra/ and its log itself, once it has made sure that the folder is unused.
 hydra:
   output_subdir: null
+  job_logging:
+    incremental: true
+    root: { level: WARNING } # Or libraries' notes would be printed as Hydra's.
   job:
     name: diffusion-lab

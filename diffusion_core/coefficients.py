@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Hashable
-from dataclasses import is_dataclass
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import torch
@@ -63,6 +63,13 @@ def working(dtype: torch.dtype) -> torch.dtype:
     return torch.float64 if dtype == torch.float64 else torch.float32
 
 
+def _taken_apart(option: Any) -> Any:
+    """A dataclass that traced code made would leave the compiler without its fields."""
+    if not is_dataclass(option):
+        return option
+    return type(option), *(getattr(option, field.name) for field in fields(option))
+
+
 class Tables:
     """A schedule's tables, each built once for each device and precision that asks for it."""
 
@@ -75,8 +82,7 @@ class Tables:
     ) -> Tensor:
         """`build(schedule, *options)`, on the device."""
         if torch.compiler.is_compiling():
-            # An object that the traced code made would arrive without its fields.
-            parts = tuple((type(x), *vars(x).values()) if is_dataclass(x) else x for x in options)
+            parts = tuple(map(_taken_apart, options))
             found: Tensor = getattr(self, self._publish(device, dtype, build, parts))
             return found
         return self._cached(device, dtype, build, options)

@@ -61,10 +61,9 @@ def config_file(path: FilePath) -> Path:
 
 def _from_config(given: Mapping[str, Any], mu: float | None) -> Schedule:
     defaults = _defaults(given)
-    config = {**defaults, **{key: value for key, value in given.items() if value is not None}}
-    num_steps = integer(
-        "num_train_timesteps", config.get("num_train_timesteps", 1000), 1, MAX_STEPS
-    )
+    # null turns an option off. Where it stands for a needed number, it is kept, and refused.
+    config = {**defaults, **{k: v for k, v in given.items() if v is not None or k in defaults}}
+    num_steps = integer("num_train_timesteps", given.get("num_train_timesteps", 1000), 1, MAX_STEPS)
     dynamic = _is_set(config, "use_dynamic_shifting")
     if mu is not None and not dynamic:
         raise ValueError("mu: this config does not set use_dynamic_shifting, so it takes no mu.")

@@ -117,6 +117,7 @@ def test_flow_sigmas_are_honoured():
         ("FlowMatchEulerDiscrete", "invert_sigmas", True),
         ("DDPM", "_class_name", "ScoreSdeVeScheduler"),
         ("DDPM", "rescale_betas_zero_snr", "false"),
+        ("DDPM", "beta_start", None),
     ],
 )
 def test_what_cannot_be_represented_is_refused_by_name(name, key, value):
