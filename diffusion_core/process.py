@@ -38,7 +38,12 @@ class ForwardDiffuser:
         """`schedule` is a family's name or a Schedule. `device` holds `betas` and its like."""
         if isinstance(num_steps, Schedule):
             raise TypeError("num_steps: got a Schedule. Write ForwardDiffuser(schedule=...).")
-        if not isinstance(schedule, Schedule):
+        if not isinstance(schedule, (str, Schedule)):
+            raise TypeError(
+                f"schedule: expected a name or a Schedule, got {type(schedule).__name__}. Make one "
+                "with Schedule.from_betas or Schedule.from_diffusers."
+            )
+        if isinstance(schedule, str):
             family = FAMILIES[choice("schedule", schedule, FAMILIES)]
             schedule = family() if num_steps is None else family(num_steps)
         elif num_steps not in (None, schedule.num_steps):

@@ -36,6 +36,10 @@ OWN_TARGETS: dict[str, Callable[..., Any]] = {
     for name in names
 }
 _TRANSFORMS = ("preset_shift", "log_snr_shift", "zero_terminal_snr", "respace", "spacing")
+_PATH_HINTS = {
+    "dataset": " To read a path, add dataset=folder or dataset=tensors.",
+    "schedule": " To read a path, add schedule=custom or schedule=diffusers.",
+}
 _READING = [field.name for field in fields(Reading)]
 
 
@@ -180,7 +184,7 @@ def _call(
         if unknown := set(arguments) - set(known):
             raise ValueError(
                 f"{', '.join(sorted(unknown))}: not used by {function.__name__}, which takes "
-                f"{', '.join(known) or 'no options'}."
+                f"{', '.join(known) or 'no options'}.{_PATH_HINTS[group] * ('path' in unknown)}"
             )
     else:
         if os.getcwd() not in sys.path:

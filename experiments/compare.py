@@ -22,7 +22,8 @@ def run(inputs: Inputs) -> list[Record]:
             (
                 "compare",
                 "Schedules at equal t",
-                "Down a column, the same t holds different amounts of noise.",
+                "Down a column, the same t holds different amounts of noise: a schedule whose "
+                "steps add more (a larger beta) has less signal left.",
             ),
             dict.fromkeys(compared, steps),
             [f"t = {t}" for t in steps],

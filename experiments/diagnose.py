@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
-from diffusion_core import Schedule, diagnosis
+from diffusion_core import Schedule, diagnosis, schedules
 from diffusion_core.arguments import integer, length, number
 from diffusion_core.diagnosis import Diagnosis, Estimate, Recommendation, Spectrum
 from diffusion_core.diagnosis.assessing import FIRM_COUNT
@@ -124,13 +124,13 @@ def _advice(
     inputs: Inputs, spectra: list[Spectrum], advice: list[Recommendation]
 ) -> Iterator[Record]:
     remedies = [f"at {s.size} px, {_remedy(one)}" for s, one in zip(spectra, advice, strict=True)]
-    text = f"To train with {inputs.label}: {'; '.join(remedies)}."
-    if any(one.zero_terminal_snr for one in advice):
-        text += " Zero terminal SNR needs a velocity or clean-image target."
+    text = f"The recommendation starts from schedule={inputs.label}: {'; '.join(remedies)}."
+    if inputs.schedule.scaling == schedules.PRESERVING:
+        text += " Train it on the velocity: predicting noise fails where so little signal is left."
     yield Finding(text)
     for spectrum, one in zip(spectra, advice, strict=True):
         try:
-            yield SchedulerExport(spectrum.size, one.schedule.to_diffusers())
+            yield SchedulerExport(spectrum.size, one.to_diffusers())
         except ValueError as error:
             yield Finding(f"There is no export for {spectrum.size} px, since {error}")
 

@@ -97,14 +97,16 @@ def _what_is_left(inputs: Inputs, spectrum: Spectrum, image: Tensor, display: Di
 
 def _leak(inputs: Inputs, spectrum: Spectrum, display: Display) -> Grid:
     extremes = spectrum.extremes.to(inputs.device)
-    # The view spans 2.5 deviations of blurred unit noise each way.
-    reach = 2.5 * (_BLUR_CUTOFF + 1) / math.sqrt(math.prod(extremes.shape[2:]))
+    # The view spans about two deviations of blurred unit noise each way.
+    reach = 2 * (_BLUR_CUTOFF + 1) / math.sqrt(math.prod(extremes.shape[2:]))
     columns = [display.pixels(extremes)]
     for schedule in inputs.compared.values():
         diffuser, last = ForwardDiffuser(schedule=schedule), schedule.num_steps
         ends = torch.cat([diffuser.q_sample(x0[None], last, seed=inputs.seed) for x0 in extremes])
-        divisor = divisors(schedule, [last])[0] * reach * display.gain
-        columns.append(display.pixels(diagnosis.low_pass(ends, _BLUR_CUTOFF), divisor))
+        divisor = divisors(schedule, [last])[0] * reach
+        blurred = diagnosis.low_pass(ends, _BLUR_CUTOFF) / divisor
+        # Short of white, which would vanish against the page.
+        columns.append(display.pixels(0.85 * blurred.tanh(), display.gain))
     return Grid(
         "leak",
         f"The last step at {spectrum.size} px, blurred",
@@ -118,7 +120,7 @@ def _leak(inputs: Inputs, spectrum: Spectrum, display: Display) -> Grid:
                 for label, one in inputs.compared.items()
             ),
         ],
-        note=f"The blurred pictures are brightened {1 / reach:.2g} times. {display.note()}".strip(),
+        note=f"The blur's contrast is raised {0.85 / reach:.2g} times. {display.note()}".strip(),
     )
 
 

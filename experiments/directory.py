@@ -35,7 +35,7 @@ def read_manifest(folder: str | Path) -> dict[str, Any]:
     path = existing(folder) / MANIFEST
     if not path.is_file():
         raise ValueError(
-            f"{folder}: has no {MANIFEST}. Name one run, or one job's folder in a sweep."
+            f"{folder}: has no {MANIFEST}. Name the folder of one run, or of one job in a sweep."
         )
     manifest = read_json(path)
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:

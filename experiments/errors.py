@@ -26,7 +26,22 @@ _LAUNCHERS = {
 _EXPECTED = (ValueError, TypeError, OSError, ImportError, HydraException, OmegaConfBaseException)
 
 
+_PLAINER = {
+    r"Invalid value assigned: \w+ is not a ListConfig, list or tuple": (
+        "expected a list. Put brackets around the values, as in 'key=[a,b]'"
+    ),
+    r"field '\w+' is not Optional": "cannot be null",
+}
+
+
 def explain(error: BaseException) -> str:
+    text = _reason(error)
+    for pattern, plainer in _PLAINER.items():
+        text = re.sub(pattern, plainer, text)
+    return text
+
+
+def _reason(error: BaseException) -> str:
     text, cause = str(error).strip(), error.__cause__
     if isinstance(error, MissingMandatoryValue):
         return f"{error.full_key} is required here. Add {error.full_key}=... to the command."
@@ -49,7 +64,7 @@ def explain(error: BaseException) -> str:
         hint = f" Did you mean {near[0]}?" if near else ""
         return (
             f"{unknown[1]} is not a key of the chosen schedule, dataset and experiments.{hint} "
-            "Add --help to the command to list their keys."
+            "Add --help to the command to list their keys. In a sweep, every job must have it."
         )
     if isinstance(error, HydraException):
         if "Error merging" in text and (cause := cause or error.__context__):

@@ -46,7 +46,8 @@ def image_explorer(
         "images",
         "Drag through time",
         "The same image and noise under each schedule. At equal SNR the pictures agree, and only "
-        f"their timesteps differ. {display.note(inputs.compared.values())}{cropped}",
+        "their timesteps differ; a schedule that never reaches an SNR stays at its nearest step. "
+        f"{display.note(inputs.compared.values())}{cropped}",
         {
             "names": list(names[: len(images)]),
             "shape": list(clean.shape[1:]),

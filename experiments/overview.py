@@ -6,7 +6,6 @@ from .inputs import Inputs
 from .records import Finding, Levels, Metric, Plot, Record, Table, readable
 
 _VISIBLE_SNR, _TRACE_SNR = 0.02, 0.001
-_NARROW_RANGE = 0.15
 
 
 def run(inputs: Inputs, *, with_images: bool) -> list[Record]:
@@ -48,11 +47,8 @@ def _image_notes(inputs: Inputs) -> list[Record]:
         notes.append(
             f"Showing {len(images)} of the {inputs.num_images} images asked for: there are no more."
         )
-    if inputs.source.holds_pixels and -1 < images.max() < _NARROW_RANGE - 1:
-        notes.append(
-            "The images are nearly black. If they use only part of their format's range, as 12-bit "
-            "scans in 16-bit files do, set it: 'dataset.value_range=[0,4095]'."
-        )
+    if doubt := inputs.source.doubt_about_range(float(images.max())):
+        notes.append(doubt)
     return [Finding(note, aside=True) for note in notes]
 
 

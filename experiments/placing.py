@@ -70,6 +70,7 @@ class Guard(Callback):
 
     def on_run_start(self, config: DictConfig, **_: Any) -> None:
         try:
+            _refuse_idle(config, "hydra.sweep.dir", "is for a sweep (-m). Use hydra.run.dir")
             require_unused(Path(str(config.hydra.run.dir)))
         except OSError as error:
             raise SystemExit(f"Error: {error}") from None
@@ -77,6 +78,7 @@ class Guard(Callback):
     def on_multirun_start(self, config: DictConfig, **_: Any) -> None:
         folder = Path(str(config.hydra.sweep.dir)).absolute()
         try:
+            _refuse_idle(config, "hydra.run.dir", "is for a single run. Use hydra.sweep.dir")
             require_unused(folder)
             folder.mkdir(parents=True, exist_ok=True)
             (folder / SWEEP_CONFIG).touch(exist_ok=False)
@@ -86,6 +88,13 @@ class Guard(Callback):
         if __package__ == "experiments":  # A bare clone, which a cluster's jobs must find too.
             paths = [str(Path(__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
             os.environ["PYTHONPATH"] = os.pathsep.join(paths)
+
+
+def _refuse_idle(config: DictConfig, key: str, remedy: str) -> None:
+    """Hydra would ignore the other mode's folder, and the output would go elsewhere."""
+    given = {override.partition("=")[0] for override in config.hydra.overrides.hydra}
+    if given & {"hydra.run.dir", "hydra.sweep.dir"} == {key}:
+        raise SystemExit(f"Error: {key} {remedy}.")
 
 
 def _job_folder(*, _root_: DictConfig) -> str:

@@ -1,6 +1,7 @@
 """Runs a stored config again and compares. A stored run is a stranger's data, never code."""
 
 import math
+import os
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -65,6 +66,10 @@ class StoredRun:
         for key, value in leaves(stored):
             if not key.startswith(tuple(given)):
                 _require_safe(key, value, config.trust)
+        for group in ("dataset", "schedule"):
+            path, is_ours = stored[group].get("path"), stored[group].get("_target_") in OWN_TARGETS
+            if is_ours and path and f"{group}.path" not in given and not os.path.exists(str(path)):
+                raise ValueError(f"{path}: is no longer there. If it moved, add {group}.path=...")
         if stored["dataset"].get("download"):
             stored["dataset"]["download"] = False  # It would write wherever the stored path says.
         for group, name in given.values():
@@ -82,7 +87,7 @@ class StoredRun:
             "inputs": "Each has the fingerprint that it had.",
             "numbers": f"The schedule and every table agree to {RELATIVE:g}.",
             "images": f"Every pixel agrees to {GREY_LEVELS} level in 255.",
-            "stored files": "None has changed since the run wrote it.",
+            "stored files": "Each that the manifest lists is as it was written.",
         }
         checks: list[Record] = []
         for name, found in differences.items():

@@ -20,7 +20,8 @@ EXTENSIONS = (
     ".heic", ".heif",
 )  # fmt: skip
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF")
-_DEEP_COLOUR = re.compile(r"(RGB[AX]?|LA);16([BLN])")
+# Pillow's names for 16-bit colour: the bands, and big, little or native byte order.
+_DEEP_COLOUR = re.compile(r"\b(?!I;)([A-Za-z]+);16([BLN])")
 _HEIF_BRANDS = (b"heic", b"heix", b"hevc", b"heim", b"heis", b"mif1", b"msf1")
 # A JPEG is decoded at no less than this many times the size wanted. At 2, photos fall below
 # 45 dB PSNR of a full decode.
@@ -36,6 +37,11 @@ def open_image(file: IO[bytes]) -> ImageFile.ImageFile:
     except UnidentifiedImageError:
         file.seek(0)
         head = file.read(12)
+    if head.startswith(tuple(TiffImagePlugin.PREFIXES)):
+        raise ValueError(
+            "is damaged, or a kind of TIFF that Pillow cannot read, such as float colour. Such "
+            "data can be saved as .npy and read as tensors"
+        )
     if head[4:8] != b"ftyp" or head[8:] not in _HEIF_BRANDS:
         raise ValueError("is damaged, or not an image" if head else "is empty")
     import_extra("pillow_heif", "heic", "Reading HEIC").register_heif_opener()
@@ -49,7 +55,14 @@ def decode(file: IO[bytes], reading: Reading, size: int | None) -> Picture:
     if width * height > MAX_PIXELS:
         raise _too_large()
     if image.tile and (deep := _DEEP_COLOUR.search(str(image.tile[0].args))):
-        return from_pillow(image, reading, _deep_colour(file, image, *deep.groups()))
+        is_planar = getattr(image, "tag_v2", {}).get(TiffImagePlugin.PLANAR_CONFIGURATION) == 2
+        if deep[1] in (("R",) if is_planar else ("RGB", "RGBA", "RGBX", "LA")):
+            return from_pillow(image, reading, _deep_colour(file, image, *deep.groups()))
+        if reading.value_range:
+            raise ValueError(
+                "is a kind of 16-bit TIFF that can be read only at 8 bits, so value_range cannot "
+                "apply. Save it as interleaved RGB"
+            )
     drafted = image.draft(None, (size * _OVERSAMPLING,) * 2) if size else None
     picture = from_pillow(image, reading)
     if drafted is None:
@@ -115,18 +128,18 @@ def _deep_values(image: Image.Image, stored: Array, reading: Reading) -> tuple[A
 def _deep_colour(file: IO[bytes], image: Image.Image, bands: str, order: str) -> Array:
     """Pillow keeps a 16-bit colour's high byte. Told the other byte order, it keeps the low one."""
 
-    def unpacked_as(raw_mode: str) -> Array:
+    def unpacked(old: str, new: str) -> Array:
         again = open_image(file)
-        again.tile = [
-            tile._replace(args=(raw_mode, *tile.args[1:]) if type(tile.args) is tuple else raw_mode)
-            for tile in again.tile
-        ]
+        for i, tile in enumerate(again.tile):
+            raw_mode, *rest = tile.args if isinstance(tile.args, tuple) else [tile.args]
+            raw_mode = str(raw_mode).replace(old, new)
+            again.tile[i] = tile._replace(args=(raw_mode, *rest) if rest else raw_mode)
         return np.asarray(again)
 
     if bands == "LA":  # Its four bytes fit one 8-bit colour.
-        return unpacked_as("RGBA").view(">u2")
+        return unpacked("LA;16B", "RGBA").view(">u2")
     is_little = order == "L" or (order == "N" and sys.byteorder == "little")
-    low = unpacked_as(f"{bands};16{'B' if is_little else 'L'}")
+    low = unpacked(f";16{order}", ";16B" if is_little else ";16L")
     values: Array = np.asarray(image).astype(np.uint16) << 8 | low
     return values
 

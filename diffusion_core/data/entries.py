@@ -43,6 +43,11 @@ def load(entry: Entry, reading: Reading, sizes: Sequence[int | None]) -> Loaded:
         raise ValueError("holds NaN or infinity")
     channels = None if isinstance(entry.raw, np.ndarray) else reading.channels or 3
     images = [picture.render(size, channels) for size in sizes]
+    if reading.value_range and np.abs(images[0]).mean() > 2:
+        raise ValueError(
+            f"has values from {picture.values.min():g} to {picture.values.max():g}, far outside "
+            f"value_range={list(reading.value_range)}"
+        )
     is_grey = picture.values.shape[2] == 1
     return Loaded(entry.position, entry.name, images, digest, min(picture.shape), is_grey)
 

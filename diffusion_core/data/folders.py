@@ -15,6 +15,7 @@ from .reading import Reading
 from .source import Source, checked
 
 _CLUTTER = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "lost+found")
+_RUN_FILES = ("run.log", "manifest.json", ".hydra")  # Our own figures are not data.
 _PHOTOS = ("astronaut", "cat", "coffee", "rocket", "galaxies", "camera", "retina", "grass")
 
 
@@ -80,6 +81,8 @@ def _walk(root: Path) -> Iterator[str]:
         if (status.st_dev, status.st_ino) in seen:
             continue
         seen.add((status.st_dev, status.st_ino))
+        if prefix and all((root / prefix / name).exists() for name in _RUN_FILES):
+            continue
         with os.scandir(root / prefix) as entries:
             for entry in entries:
                 name = entry.name

@@ -20,6 +20,7 @@ from .picture import MAX_SIZE
 from .reading import Reading
 
 DEFAULT_SIZE = 64
+_NEARLY_BLACK = -0.87  # 4095 of 65535 is -0.875.
 _THREADED_SIDE = 100  # A smaller image is mostly Python's work, over which threads only quarrel.
 
 
@@ -67,6 +68,16 @@ class Source(ABC):
     def holds_pixels(self) -> bool:
         """False for latents and other arrays that have no fixed range."""
         return self.reading.scale is None
+
+    def doubt_about_range(self, highest: float) -> str | None:
+        """What to tell the user if this, the highest value read, suggests a wrong range."""
+        if self.holds_pixels and self.reading.value_range is None and -1 < highest < _NEARLY_BLACK:
+            return (
+                "The images are nearly black. If they use only part of their format's range, as "
+                "12-bit scans in 16-bit files do, set it: 'dataset.value_range=[0,4095]'. If they "
+                "really are this dark, set the whole range, [0,65535] or [0,255]."
+            )
+        return None
 
     def batches(
         self, size: int | None = None, batch_size: int = 32, indices: Iterable[int] | None = None

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
@@ -39,11 +40,22 @@ class Recommendation:
     zero_terminal_snr: bool = False
     sigma_max: float | None = None
 
+    def to_diffusers(self) -> dict[str, Any]:
+        """A config that predicts the velocity, if the schedule is variance preserving.
+
+        A schedule that passes ends at a tiny SNR. There DDIM, Euler and the DPM solvers multiply
+        the error of a noise prediction by 1/sqrt(SNR), which ruins their samples.
+        """
+        is_preserving = self.schedule.scaling == schedules.PRESERVING
+        return self.schedule.to_diffusers("v_prediction" if is_preserving else None)
+
 
 def assess(
     spectrum: Spectrum, schedule: Schedule, reference_level: float | None = None
 ) -> Diagnosis:
     """Latents get a shift only against a `reference_level`: the default is for pixels."""
+    if not isinstance(spectrum, Spectrum):
+        raise TypeError("spectrum: expected one Spectrum. `measure` gives a list, one per size.")
     snr = schedule.snr
     leak, strongest = _leak(spectrum, float(snr[-1])), spectrum.strongest
     offset = Estimate(*(math.sqrt(snr[-1]) * length for length in spectrum.offset))

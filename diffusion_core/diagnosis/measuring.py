@@ -35,7 +35,7 @@ def measure(
 ) -> list[Spectrum]:
     """The spectrum at each size, from a seeded sample of the images, or all if `sample` is None.
 
-    A tensor [N, C, H, W] is taken as it is. `progress` is told the images done and their total.
+    A tensor [N, C, H, W] is not rescaled. `progress` is told the images done and their total.
     """
     if isinstance(data, Tensor):
         device, data = device or data.device, _as_source(data)
@@ -61,6 +61,11 @@ def _as_source(images: Tensor) -> Source:
         raise ValueError(f"data: has shape {list(images.shape)}. Give images [N, C, H, W].")
     low, high = images.detach().aminmax()
     if looks_like_pixels(images.shape[1], float(max(-low, high))):
+        if 0 <= low < high:
+            raise ValueError(
+                "data: has no value below 0, as if in [0, 1]. Scale it with x * 2 - 1, or state "
+                "its range with data.from_tensor(x, value_range=...)."
+            )
         return from_tensor(images, layout="NCHW", value_range=(-1, 1))
     return from_tensor(images, layout="NCHW", scale=1)
 
@@ -90,7 +95,7 @@ class _Pass:
     """Merges batches into a count, a mean and a sum of squared deviations (Chan et al.)."""
 
     def __init__(self, total: int, device: torch.device) -> None:
-        self.total, self.device, self.count = total, device, 0
+        self.total, self.device, self.count, self.highest = total, device, 0, -math.inf
         self.extremes: dict[int, tuple[float, Array]] = {}
 
     def add(self, images: Tensor) -> None:
@@ -104,6 +109,7 @@ class _Pass:
             self.examples = _Sample(self.total, most, pixels.shape[1:])
         self.corners.add(corners, self.count)
         self.examples.add(pixels, self.count)
+        self.highest = max(self.highest, float(pixels.max()))
         for sign in (-1, 1):
             brightness = sign * corners[:, 0, 0, 0]
             if sign not in self.extremes or brightness.max() > self.extremes[sign][0]:
@@ -137,6 +143,8 @@ class _Pass:
             )
         if power.max() <= 1e-12 * (mean**2).max():
             raise ValueError(f"{where}: all {self.count} images are the same, so nothing varies.")
+        if doubt := source.doubt_about_range(self.highest):
+            raise ValueError(f"{where}: {doubt}")
         extremes = torch.from_numpy(np.stack([self.extremes[sign][1] for sign in (-1, 1)]))
         corners, examples = self.corners.rows().double(), self.examples.rows()
         return Spectrum(self.count, mean, power, corners, examples, extremes, source.holds_pixels)

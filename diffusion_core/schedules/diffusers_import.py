@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,8 @@ def from_diffusers(path: Mapping[str, Any] | FilePath, *, mu: float | None = Non
     """
     if isinstance(path, Mapping):
         return _from_config(path, mu)
+    if not isinstance(path, (str, PathLike)):
+        raise TypeError(f"expected a config or a path, got {type(path).__name__}. Try its .config.")
     file = config_file(path)
     config = read_json(file)
     try:

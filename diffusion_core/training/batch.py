@@ -1,6 +1,7 @@
 """One call that turns clean images into everything a training step needs."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -15,6 +16,8 @@ from ..process import ForwardDiffuser
 from .targets import TARGETS, recipe
 from .timesteps import SAMPLERS, Sampler, Stratified, cuts
 from .weightings import WEIGHTINGS, Weighting, weights
+
+Rule = TypeVar("Rule", Sampler, Weighting)
 
 
 class TrainingBatch(NamedTuple):
@@ -54,14 +57,8 @@ def training_batch(
         )
     step = 0 if iteration is None else integer("iteration", iteration, 0, WORD - 1)
     where = address(seed, first_index, x0.shape[0], step)
-    sampler = (
-        timesteps if callable(timesteps) else SAMPLERS[choice("timesteps", timesteps, SAMPLERS)]()
-    )
-    rule = (
-        weighting
-        if callable(weighting)
-        else WEIGHTINGS[choice("weighting", weighting, WEIGHTINGS)]()
-    )
+    sampler = _chosen("timesteps", timesteps, SAMPLERS)
+    rule = _chosen("weighting", weighting, WEIGHTINGS)
     device, dtype = x0.device, x0.dtype
 
     index = _indices(diffuser, x0, sampler, where, first_index)
@@ -87,6 +84,12 @@ def training_batch(
         factors = rows(diffuser.table(device, dtype, recipe, target), index)
         wanted = mix(x0.to(held), factors, noise.to(held))
     return TrainingBatch(x_t, t, index, noise, wanted, weight)
+
+
+def _chosen(name: str, value: str | Rule, kinds: Mapping[str, type[Rule]]) -> Rule:
+    if isinstance(value, type):
+        raise TypeError(f"{name}: got a class. Write {value.__name__}().")
+    return value if callable(value) else kinds[choice(name, value, kinds)]()
 
 
 def _indices(

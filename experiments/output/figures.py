@@ -127,7 +127,7 @@ def _grid(grid: Grid) -> Figure:
     labels = [_wrapped(label, 20, 6) for label in grid.rows]
     below = _LINE * max((text.count("\n") + 1 for row in grid.cells for text in row), default=0)
     pitch_x = math.ceil((room + 6) / zoom)
-    pitch_y = math.ceil((max(height * zoom, _height(labels)) + below + 6) / zoom)
+    pitch_y = math.ceil((max(height * zoom, _height(labels)) + below + (14 if below else 6)) / zoom)
     mosaic = np.full((rows, pitch_y, columns, pitch_x, 4), 255, np.uint8)
     mosaic[:, :height, :, :width, :3] = grid.images.swapaxes(1, 2)
 

@@ -28,10 +28,11 @@ def summary(sections: Sections, folder: Path, command: Sequence[str]) -> str:
             f"Load it in diffusers:\n  {path}"
         )
     blocks.append(findings_text(sections, aside=True))
-    checks = of_type(Check, sections)
-    blocks.append(
-        "\n".join(f"{'pass' if c.passed else 'FAIL'}  {c.name}: {c.detail}" for c in checks)
+    checks = (
+        f"{'pass' if check.passed else 'FAIL'}  {check.name}: {check.detail}"
+        for check in of_type(Check, sections)
     )
+    blocks.append("\n".join(checks).replace("; ", ";\n      "))
     return printable("\n\n".join(block for block in blocks if block))
 
 

@@ -124,12 +124,29 @@ def test_a_colour_profile_is_honoured(saved, mode, space):
 
 
 @pytest.mark.parametrize("byteorder", "<>")
-@pytest.mark.parametrize("options", [{}, {"compression": "zlib"}, {"tile": (16, 16)}])
+@pytest.mark.parametrize(
+    "options", [{}, {"compression": "zlib"}, {"tile": (16, 16)}, {"planarconfig": "separate"}]
+)
 def test_a_16_bit_colour_tiff_keeps_its_depth(tmp_path, byteorder, options):
     stored = np.random.default_rng(0).integers(0, 65536, (32, 32, 3), np.uint16)
-    tifffile.imwrite(tmp_path / "a.tif", stored, byteorder=byteorder, photometric="rgb", **options)
+    laid = stored.transpose(2, 0, 1) if "planarconfig" in options else stored
+    tifffile.imwrite(tmp_path / "a.tif", laid, byteorder=byteorder, photometric="rgb", **options)
     found = load_image(tmp_path / "a.tif", 32).permute(1, 2, 0)
     np.testing.assert_allclose(found, stored / 32767.5 - 1, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "message"),
+    [
+        (np.full((3, 8, 8), 9, "u2"), {"planarconfig": 2, "compression": "zlib"}, "only at 8 bits"),
+        (np.full((8, 8, 3), 9, "f4"), {}, "such as float colour"),
+        (np.full((8, 8, 3), 60000, "u2"), {}, "to 60000, far outside"),
+    ],
+)
+def test_a_tiff_that_its_range_does_not_fit_is_named(tmp_path, values, options, message):
+    tifffile.imwrite(tmp_path / "a.tif", values, photometric="rgb", **options)
+    with pytest.raises(ValueError, match=f"a.tif.*{message}"):
+        load_image(tmp_path / "a.tif", 8, value_range=[0, 4095])
 
 
 def test_a_float_tiff_needs_its_range(saved):

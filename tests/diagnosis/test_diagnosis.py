@@ -5,11 +5,12 @@ import math
 import numpy as np
 import pytest
 import torch
+from diffusers import DDIMScheduler
 from picture_files import noise_folder
 from PIL import Image
 from scipy import fft
 
-from diffusion_core import ForwardDiffuser, Schedule, data, gaussian_noise, schedules
+from diffusion_core import ForwardDiffuser, Schedule, data, gaussian_noise, schedules, training
 from diffusion_core.diagnosis import (
     assess,
     lost_steps,
@@ -142,12 +143,35 @@ def test_a_cutoff_of_zero_leaves_each_channel_s_mean():
         (field(9) * 100 + 100, r"far outside \[-1, 1\]"),
         (field(9) * 1e30, r"far outside \[-1, 1\]"),
         (field(9) * math.nan, "NaN"),
+        (field(9).sigmoid(), r"as if in \[0, 1\]"),
     ],
 )
 @pytest.mark.filterwarnings("error")
 def test_data_without_an_answer_gets_a_message(images, message):
     with pytest.raises(ValueError, match=message):
         measure(images)
+
+
+def test_12_bit_scans_in_16_bit_files_need_their_range(tmp_path):
+    for i, scan in enumerate(np.random.default_rng(0).integers(0, 4096, (4, 8, 8), np.uint16)):
+        Image.fromarray(scan).save(tmp_path / f"{i}.png")
+    with pytest.raises(ValueError, match=r"value_range=\[0,4095\]"):
+        measure(data.folder(tmp_path), [8])
+    assert measure(data.folder(tmp_path, value_range=[0, 4095]), [8])[0].offset.value < 2
+
+
+def test_a_recommendation_samples_well_with_an_imperfect_network(known):
+    """The network is the best one for N(0, 1/4), plus an error of 0.01."""
+    advice = recommend(known, schedules.cosine())
+    sampler, x = DDIMScheduler.from_config(advice.to_diffusers()), gaussian_noise((4000, 1), 0)
+    target = {"epsilon": "noise", "v_prediction": "velocity"}[sampler.config.prediction_type]
+    sampler.set_timesteps(50)
+    for t in (sampler.timesteps + 1).tolist():
+        a, sigma = advice.schedule.signal_scale[t], advice.schedule.noise_scale[t]
+        clean, diffuser = x * a / (a**2 + 4 * sigma**2), ForwardDiffuser(schedule=advice.schedule)
+        guess = training.convert(diffuser, clean, x, t, source="clean", target=target)
+        x = sampler.step(guess + 0.01 * gaussian_noise(x.shape, t), t - 1, x).prev_sample
+    assert x.std().item() == pytest.approx(0.5, abs=0.04)
 
 
 def test_flat_images_have_a_leak_but_no_level():

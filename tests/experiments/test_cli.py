@@ -118,6 +118,13 @@ def test_a_path_works_as_it_is_typed(cli, tmp_path, monkeypatch, name):
     assert "enlarged to 16 px" in result.words
 
 
+def test_earlier_runs_inside_the_folder_are_not_data(cli, tmp_path):
+    grey_folder(tmp_path / "a", ["a.png"])
+    for _ in range(2):
+        result = cli(*SMALL, "num_images=9", "dataset=folder", "dataset.path=.").ok()
+        assert list(result.manifest["data"]["fingerprints"]) == ["a/a.png"]
+
+
 def test_skipped_files_are_listed_as_text(cli, tmp_path):
     (grey_folder(tmp_path / "d", ["z.png"]) / "=1+1.png").write_text("no")
     result = cli(*SMALL, "dataset=folder", "dataset.path=d", "dataset.skip_unreadable=true").ok()
@@ -177,7 +184,11 @@ def test_latents_keep_their_own_shape(cli, tmp_path):
         ("image_size=2048 num_images=200", "megapixels"),
         ("num_steps=2000000 image_size=512", "draws"),
         ("seed=-1", "seed: -1"),
-        ("seed=null", "seed"),
+        ("seed=null", "seed=null: cannot be null"),
+        ("against=linear", "against=linear: expected a list"),
+        ("dataset.path=.", "add dataset=folder"),
+        ("hydra.sweep.dir=there", "Use hydra.run.dir"),
+        ("hydra.run.dir=there -m", "Use hydra.sweep.dir"),
         ("device=cuda:99", "this machine has none"),
         ("device=gpu", "device: 'gpu'"),
         ("timesteps=[0,1200]", "timesteps: 1200 is past the last step, 1000"),
