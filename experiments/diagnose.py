@@ -34,6 +34,8 @@ def check(inputs: Inputs, options: Options) -> None:
         number("reference_level", options.reference_level, -50, 50)
     if inputs.sizes is not None:
         length("sizes", inputs.sizes, 1, MAX_SIZES)
+    side = max(inputs.sizes or [inputs.image_size or inputs.source.size or 1])
+    inputs.check_grid(2, side, side)
 
 
 def run(inputs: Inputs, options: Options | None = None) -> list[Record]:

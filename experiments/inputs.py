@@ -96,8 +96,8 @@ class Inputs:
         if rows * columns * max(height, MIN_CELL) * max(width, MIN_CELL) > MAX_GRID_PIXELS:
             raise ValueError(
                 f"A grid of {rows} by {columns} images of {height} px is past the limit of "
-                f"{MAX_GRID_PIXELS // 10**6} megapixels. Lower num_images or image_size, or show "
-                "fewer timesteps or schedules."
+                f"{MAX_GRID_PIXELS // 10**6} megapixels. Show fewer or smaller images, or fewer "
+                "timesteps or schedules."
             )
 
 

@@ -25,7 +25,7 @@ from ..records import (
 from .figures import PALETTE, panel_boxes
 from .images import encoded, png
 
-MAX_ROWS = 600
+MAX_ROWS, MAX_SIDE = 600, 256
 
 
 def run_report(
@@ -65,7 +65,7 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    environment.globals |= {"palette": PALETTE, "max_rows": MAX_ROWS}
+    environment.globals |= {"palette": PALETTE, "max_rows": MAX_ROWS, "max_side": MAX_SIDE}
     environment.filters |= {
         "readable": readable,
         "kind": lambda record: type(record).__name__,
@@ -78,7 +78,9 @@ def _templates() -> jinja2.Environment:
 
 def _picture(pixels: np.ndarray) -> str:
     """Noise does not compress without loss, and the page must stay small enough to mail."""
-    return _data_url("jpeg", encoded(Image.fromarray(pixels), "JPEG", quality=94, subsampling=0))
+    image = Image.fromarray(pixels)
+    image.thumbnail((MAX_SIDE, MAX_SIDE))  # About the widest that the page shows it.
+    return _data_url("jpeg", encoded(image, "JPEG", quality=94, subsampling=0))
 
 
 def _panels(plot: Plot, drawn: Image.Image) -> list[str]:

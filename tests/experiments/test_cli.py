@@ -182,6 +182,7 @@ def test_latents_keep_their_own_shape(cli, tmp_path):
         ("num_images=1.5", "num_images"),
         ("image_size=100000", "image_size: 100000"),
         ("image_size=2048 num_images=200", "megapixels"),
+        ("experiment=diagnose sizes=[2048] against=[linear,flow,sd3,karras]", "megapixels"),
         ("num_steps=2000000 image_size=512", "draws"),
         ("seed=-1", "seed: -1"),
         ("seed=null", "seed=null: cannot be null"),

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from picture_files import photo
+from PIL import Image
 from running import SMALL, run_process
 
 from diffusion_core import ForwardDiffuser, data, schedules, to_display
@@ -134,6 +135,14 @@ def test_names_stay_text_and_the_page_fits_a_phone_in_light_and_dark(run, visit)
         assert page.evaluate("getComputedStyle(document.body).backgroundColor").startswith(
             f"rgb({red},"
         )
+
+
+def test_large_images_are_reduced_in_the_page_alone_and_it_says_so(cli, visit):
+    folder = cli("experiment=marginal", "num_images=1", "image_size=600").ok().folder
+    section = visit(folder / "report.html").locator("#marginal")
+    assert section.locator("img").first.evaluate("image => image.naturalWidth") == 256
+    assert "reduced to 256 px" in section.inner_text()
+    assert Image.open(folder / "figures/marginal.png").width > 7 * 600
 
 
 def test_a_sweep_s_report_links_to_its_jobs(cli, visit):
