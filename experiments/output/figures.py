@@ -37,23 +37,39 @@ Box = tuple[int, int, int, int]
 def figure(record: Grid | Plot) -> Figure:
     """The record as a figure. In a notebook, it shows as a cell's value."""
     with _style():
-        return _grid(record) if isinstance(record, Grid) else _plot(record)
+        if isinstance(record, Plot):
+            return _plot(record)
+        page, pictures = _grid(record)
+        for pixels, place in pictures:
+            box = TransformedBbox(_place(page, *place), page.transFigure)
+            picture = BboxImage(box, interpolation="nearest")
+            picture.set_data(pixels)
+            page.add_artist(picture)
+        return page
 
 
 def render(record: Grid | Plot) -> Image.Image:
     """Do not modify the result: a sweep's jobs share the plots that come out alike."""
-    return _drawn(record) if isinstance(record, Grid) else _drawn_once(pickle.dumps(record))
+    with _style():
+        if isinstance(record, Plot):
+            return _drawn_once(pickle.dumps(record))
+        page, pictures = _grid(record)
+        drawn = _drawn(page)
+    # matplotlib would resample the pictures in float64, at 100 bytes for each pixel.
+    for pixels, (x, y, width, height) in pictures:
+        enlarged = Image.fromarray(pixels).resize((width, height), Image.Resampling.NEAREST)
+        drawn.paste(enlarged, (x, y))
+    return drawn
 
 
 @functools.lru_cache(8)
 def _drawn_once(plot: bytes) -> Image.Image:
-    return _drawn(pickle.loads(plot))
+    return _drawn(_plot(pickle.loads(plot)))
 
 
-def _drawn(record: Grid | Plot) -> Image.Image:
-    canvas: Any = FigureCanvasAgg(figure(record))
-    with _style():
-        canvas.draw()
+def _drawn(page: Figure) -> Image.Image:
+    canvas: Any = FigureCanvasAgg(page)
+    canvas.draw()
     return Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba()).convert("RGB")
 
 
@@ -119,40 +135,34 @@ def _place(page: Figure, x: float, y: float, width: float, height: float) -> Bbo
     return Bbox.from_bounds(x / across, 1 - (y + height) / down, width / across, height / down)
 
 
-def _grid(grid: Grid) -> Figure:
+def _grid(grid: Grid) -> tuple[Figure, list[tuple[np.ndarray, Box]]]:
+    """The page with its text, and each picture with its left, top, width and height."""
     rows, columns, height, width, _ = grid.images.shape
     zoom = math.ceil(MIN_CELL / max(height, width))  # Whole, so that no pixel is blurred.
-    room = max(width * zoom, MIN_CELL)
+    width, height = width * zoom, height * zoom
+    room = max(width, MIN_CELL)
     titles = [_wrapped(title, int(room / _CHARACTER) + 2) for title in grid.columns]
     labels = [_wrapped(label, 20, 6) for label in grid.rows]
     below = _LINE * max((text.count("\n") + 1 for row in grid.cells for text in row), default=0)
-    pitch_x = math.ceil((room + 6) / zoom)
-    pitch_y = math.ceil((max(height * zoom, _height(labels)) + below + (14 if below else 6)) / zoom)
-    mosaic = np.full((rows, pitch_y, columns, pitch_x, 4), 255, np.uint8)
-    mosaic[:, :height, :, :width, :3] = grid.images.swapaxes(1, 2)
-
     left = 2 * _MARGIN + round(
         _CHARACTER * max(len(line) for text in labels for line in text.split("\n"))
     )
-    step_x, step_y = pitch_x * zoom, pitch_y * zoom
+    step_x, step_y = room + 6, max(height, _height(labels)) + below + (14 if below else 6)
     page_width = max(left + columns * step_x + _MARGIN, 480)
     top = _heading(grid, page_width)[1] + _height(titles) + 4
     page = _page(grid, page_width, top + rows * step_y + _MARGIN // 2)
-    place = _place(page, left, top, columns * step_x, rows * step_y)
-    picture = BboxImage(TransformedBbox(place, page.transFigure), interpolation="nearest")
-    picture.set_data(mosaic.reshape(rows * pitch_y, -1, 4))
-    page.add_artist(picture)
-    centres = [left + column * step_x + width * zoom / 2 for column in range(columns)]
+    centres = [left + column * step_x + width / 2 for column in range(columns)]
     for x, title in zip(centres, titles, strict=True):
         _write(page, x, top - 4, title, va="bottom", ha="center")
     for row, label in enumerate(labels):
-        _write(
-            page, left - 8, top + row * step_y + height * zoom / 2, label, va="center", ha="right"
-        )
+        _write(page, left - 8, top + row * step_y + height / 2, label, va="center", ha="right")
     for row, texts in enumerate(grid.cells):
         for x, text in zip(centres, texts, strict=True):
-            _write(page, x, top + row * step_y + height * zoom + 2, text, ha="center")
-    return page
+            _write(page, x, top + row * step_y + height + 2, text, ha="center")
+    return page, [
+        (grid.images[row, column], (left + column * step_x, top + row * step_y, width, height))
+        for row, column in np.ndindex(rows, columns)
+    ]
 
 
 def _wrapped(text: str, width: int, most: int = 5) -> str:

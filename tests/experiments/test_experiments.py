@@ -1,11 +1,13 @@
 """The experiments as a notebook calls them, without Hydra."""
 
 import dataclasses
+import io
 
 import numpy as np
 import pytest
 import torch
 import yaml
+from PIL import Image
 from running import ROOT
 
 from diffusion_core import (
@@ -156,6 +158,20 @@ def test_a_figure_shows_each_pixel_unsmoothed():
         pixels[0, 0].repeat(4, 0).repeat(4, 1),
     )
     assert "$a_b^$.png" in [text.get_text() for text in figure(grid).texts]
+
+
+def test_a_notebook_s_figure_is_the_saved_one():
+    (grid,) = marginal.run(Inputs(image_size=32, num_images=2))
+    saved = io.BytesIO()
+    figure(grid).savefig(saved)
+    for picture in figure(grid).artists:
+        left, bottom, right, top = map(round, picture.get_window_extent().extents)
+        shown, drawn = (
+            np.asarray(page)[page.height - top : page.height - bottom, left:right, :3]
+            for page in (Image.open(saved), render(grid))
+        )
+        assert np.array_equal(shown, drawn)
+    assert len(figure(grid).artists) == 14
 
 
 @pytest.mark.parametrize("module", [training, point, diagnose])
