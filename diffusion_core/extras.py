@@ -12,4 +12,5 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
 
 
 def needs_extra(purpose: str, extra: str) -> str:
-    return f"{purpose} needs the extra diffusion-lab[{extra}]. In a clone: pip install '.[{extra}]'"
+    remedy = f"In a clone: pip install -e '.[{extra}]'"
+    return f"{purpose} needs the extra diffusion-lab[{extra}]. {remedy}"
