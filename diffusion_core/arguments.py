@@ -1,4 +1,4 @@
-"""Checks of plain arguments. Each returns the value, or raises an error that names it."""
+"""Checks of plain arguments. An error names the argument."""
 
 import math
 from collections.abc import Collection, Sized
@@ -15,11 +15,10 @@ def integer(name: str, value: object, low: int, high: int) -> int:
     return whole
 
 
-def length(name: str, values: Sized, low: int, high: int) -> int:
-    """How many values there are, from `low` to `high`."""
+def length(name: str, values: Sized, low: int, high: int) -> None:
+    """From `low` to `high` values."""
     if not low <= len(values) <= high:
         raise ValueError(f"{name}: got {len(values)} values. Give from {low} to {high} of them.")
-    return len(values)
 
 
 def number(name: str, value: object, above: float = -math.inf, most: float = math.inf) -> float:

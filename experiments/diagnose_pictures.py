@@ -28,7 +28,7 @@ def pictures(inputs: Inputs, spectra: list[Spectrum], advice: list[Recommendatio
         sizes = [one.size for one in spectra] if inputs.sizes else [inputs.image_size]
         (batches,) = inputs.source.at_sizes(sizes, indices=inputs.shown.indices[:1])
         name, examples = batches[0].names[0], [batch.images for batch in batches]
-    inputs.check_grid(2, *examples[-1].shape[2:])
+    inputs.check_grid(2, *examples[-1].shape[2:])  # An array's own shape is known only now.
     examples = [example.to(inputs.device) for example in examples]
     return [
         _spectrum(inputs, spectra),

@@ -16,16 +16,11 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from .schema import Config
 
 _LAUNCHERS = {
-    f"hydra/launcher/{name}": extra
-    for name, extra in (
-        ("joblib", "joblib"),
-        ("submitit_slurm", "slurm"),
-        ("submitit_local", "slurm"),
-    )
+    "hydra/launcher/joblib": "joblib",
+    "hydra/launcher/submitit_slurm": "slurm",
+    "hydra/launcher/submitit_local": "slurm",
 }
 _EXPECTED = (ValueError, TypeError, OSError, ImportError, HydraException, OmegaConfBaseException)
-
-
 _PLAINER = {
     r"Invalid value assigned: \w+ is not a ListConfig, list or tuple": (
         "expected a list. Put brackets around the values, as in 'key=[a,b]'"

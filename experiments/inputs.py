@@ -102,7 +102,7 @@ class Inputs:
 
 
 def check_timesteps(name: str, timesteps: Sequence[int], last: int, remedy: str) -> None:
-    length(f"{name}", timesteps, 1, MAX_TIMESTEPS)
+    length(name, timesteps, 1, MAX_TIMESTEPS)
     for t in timesteps:
         if isinstance(t, int) and t > last:
             raise ValueError(

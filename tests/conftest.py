@@ -5,6 +5,7 @@ import sys
 import pytest
 import torch
 from hypothesis import settings
+from PIL import Image
 from running import Result
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
@@ -27,6 +28,16 @@ def threads():
     before = torch.get_num_threads()
     yield torch.set_num_threads
     torch.set_num_threads(before)
+
+
+@pytest.fixture
+def opened(monkeypatch):
+    """The files that Pillow opens during one test."""
+    files, real = [], Image.open
+    monkeypatch.setattr(
+        Image, "open", lambda file, **options: files.append(file) or real(file, **options)
+    )
+    return files
 
 
 @pytest.fixture(scope="session")

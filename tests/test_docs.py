@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from diffusers import EulerDiscreteScheduler
+from picture_files import PHOTOS
 from running import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -19,7 +20,7 @@ SET_UP = ("make ", "pip ", "tensorboard ")  # .ci/run and the TensorBoard test r
     "page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda p: p.name
 )
 def test_a_page_s_examples_work(page, cli):
-    shutil.copytree(ROOT / "diffusion_core/data/photos", "photos")
+    shutil.copytree(PHOTOS, "photos")
     np.save("latents.npy", np.random.default_rng(0).normal(0, 5, (8, 4, 16, 16)))
     np.savetxt("betas.txt", np.linspace(1e-4, 0.02, 500))
     EulerDiscreteScheduler().save_pretrained("my_model/scheduler")

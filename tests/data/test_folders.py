@@ -73,14 +73,7 @@ def test_an_unreadable_file_stops_the_read_or_is_listed(tmp_path):
     assert source.log.enlarged == {64: (8, "a.png")}
 
 
-def test_only_what_is_shown_is_opened(tmp_path, monkeypatch):
-    source, opened, real = (
-        data.folder(grey_folder(tmp_path, [f"{i}.png" for i in range(20)])),
-        [],
-        Image.open,
-    )
-    monkeypatch.setattr(
-        Image, "open", lambda file, **options: opened.append(file) or real(file, **options)
-    )
+def test_only_what_is_shown_is_opened(tmp_path, opened):
+    source = data.folder(grey_folder(tmp_path, [f"{i}.png" for i in range(20)]))
     source.take(4)
     assert len(opened) == 4

@@ -187,11 +187,8 @@ def test_a_sample_is_not_biased_by_order():
     assert sampled.strongest.low < whole.strongest.value < sampled.strongest.high
 
 
-def test_one_decoding_serves_every_size(tmp_path, monkeypatch):
-    source, opened, real = data.folder(noise_folder(tmp_path / "a", 12)), [], Image.open
-    monkeypatch.setattr(
-        Image, "open", lambda file, **options: opened.append(file) or real(file, **options)
-    )
+def test_one_decoding_serves_every_size(tmp_path, opened):
+    source = data.folder(noise_folder(tmp_path / "a", 12))
     small, large = measure(source, [12, 24])
     assert len(opened) == 12
     assert large.strongest.value / small.strongest.value == pytest.approx(4, rel=0.01)
